@@ -1,9 +1,13 @@
 import shutil
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from ase.build import bulk
 from ase.calculators.eam import EAM
+from ase.calculators.emt import EMT
+from ase.units import GPa
 
 from hullward.engines import make_engine
 from hullward.errors import InputError, ProgramError
@@ -68,3 +72,27 @@ def test_a_calculator_that_cannot_be_made_is_named():
         make_engine("ase", [], calculator="nowhere:Calculator")
     with pytest.raises(ProgramError, match="NoSuchField"):
         make_engine("forcefield", [], calculator="NoSuchField")
+
+
+@pytest.mark.filterwarnings("ignore:The default M3GNet")
+def test_a_force_field_whose_own_unit_is_gpa_gives_stress_in_ases(monkeypatch):
+    class PESCalculator(EMT):
+        """Stands in for matgl's, with its default."""
+
+        def __init__(self, potential, stress_unit="GPa"):
+            super().__init__()
+            self.unit = {"GPa": GPa, "eV/A3": 1.0}[stress_unit]
+
+        def get_stress(self, atoms):
+            return super().get_stress(atoms) / self.unit
+
+    monkeypatch.setitem(sys.modules, "matgl", SimpleNamespace(load_model=str))
+    monkeypatch.setitem(sys.modules, "matgl.ext.ase", SimpleNamespace(PESCalculator=PESCalculator))
+    atoms = bulk("Al", a=3.9)
+    engine = make_engine("forcefield", ["Al"], calculator="M3GNet")
+    assert engine.static(atoms).stress == pytest.approx(EMT().get_stress(atoms))
+    assert engine.method["arguments"] == {"stress_unit": "eV/A3"}
+
+
+def test_a_declared_scale_is_read_in_any_letter_case():
+    assert make_engine("ase", [], calculator="emt", energy_scale="PBE").scale == "pbe"

@@ -16,6 +16,7 @@ from pymatgen.io.vasp import Incar
 from hullward.db.exchange_files import Reading, read_structures
 from hullward.engines import CalculationError, make_engine
 from hullward.engines.vasp import Vasp
+from hullward.engines.vasp_files import PHYSICAL_TAGS, read_vasprun
 from hullward.errors import InputError, ProgramError
 
 REAL_OUTPUT = Path(ase.__file__).parent / "test/testdata/vasp/vasprun_pstress.xml"
@@ -56,6 +57,26 @@ def test_the_materials_project_preset_has_its_u_and_so_no_pbe_scale(tmp_path):
     assert (tmp_path / "POTCAR.spec").read_text().split() == ["O", "Fe_pv"]
     assert engine.scale is None
     assert Vasp.for_elements(["Mg", "O"], "mp").scale == "pbe"
+
+
+def test_a_u_or_functional_of_ones_own_leaves_the_pbe_scale(tmp_path):
+    hubbard = {"LDAUU": {"O": {"Ti": 3}}, "LDAUL": {"O": {"Ti": 2}}}
+    engine, incar = inputs(bulk("TiO", "rocksalt", 4.2), "mp", tmp_path, incar=hubbard)
+    assert (incar["LDAU"], incar["LDAUU"], engine.scale) == (True, [0, 3], None)
+    assert Vasp.for_elements(["Al"], "accurate", incar={"xc": "SCAN"}).scale is None
+    assert Vasp.for_elements(["Al"], "accurate", incar={"ENCUT": 600, "GGA_COMPAT": False}).scale == "pbe"
+
+
+def test_runs_with_two_hybrids_have_different_settings(tmp_path):
+    def settings(tags):
+        (tmp_path / "run.xml").write_text(
+            REAL_OUTPUT.read_text("latin-1").replace("<incar>", f"<incar>{tags}")
+        )
+        return read_vasprun(tmp_path / "run.xml").settings
+
+    hybrid = '<i type="logical" name="LHFCALC"> T </i>'
+    assert settings(hybrid + '<i name="HFSCREEN"> 0.2 </i>') == settings(hybrid) | {"HFSCREEN": 0.2}
+    assert settings("").keys() <= set(PHYSICAL_TAGS)
 
 
 def test_solver_tags_are_no_part_of_the_method():

@@ -106,9 +106,7 @@ def plan_displacements(crystals: str, maker: PropertiesMaker, _after: Any) -> st
 
 @job
 def gather_properties(crystals: str, maker: PropertiesMaker, _after: Any) -> str:
-    """Store a result whose values map each formula to its properties, and whose arrays hold
-    phonopy's files.
-    """
+    """Store a result with each formula's properties as its values, and phonopy's files as its arrays."""
     values: dict[str, Document] = {}
     files: dict[str, np.ndarray] = {}
     for member in _relaxed(crystals):

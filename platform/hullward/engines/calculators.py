@@ -4,7 +4,7 @@ import hashlib
 import json
 import pkgutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -68,13 +68,15 @@ class Calculator(Engine):
 
     @property
     def scale(self) -> str | None:
-        return self.energy_scale
+        from hullward.thermo.scales import parse_scale
+
+        return parse_scale(str(self.energy_scale)) if self.energy_scale else None
 
     def physics(self) -> dict[str, Any]:
         return {
             "calculator": self.calculator,
             "arguments": self.arguments | self.digests,
-            "scale": self.scale,
+            "scale": self.energy_scale,
         }
 
     def check(self, elements: Iterable[str]) -> None:
@@ -137,10 +139,26 @@ class ForceField(Calculator):
 
     name: ClassVar[str] = "forcefield"
 
+    @classmethod
+    def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> Calculator:
+        """The arguments start from those of atomate2's makers, which name the model and the unit of stress.
+
+        Its `ase_calculator` leaves both to each package, and matgl's own unit is GPa.
+        """
+        from atomate2.forcefields.utils import MLFF, ForceFieldMixin
+
+        given = super().for_elements(elements, preset, **options)
+        try:
+            usual = ForceFieldMixin(MLFF(given.calculator), calculator_kwargs=given.arguments)
+        except ValueError:
+            known = ", ".join(member.value for member in MLFF if member is not MLFF.Forcefield)
+            raise ProgramError(f"atomate2 has no force field {given.calculator!r}; it has {known}") from None
+        return replace(given, arguments=usual.calculator_kwargs)
+
     def _make(self) -> Any:
         try:
             from atomate2.forcefields.utils import MLFF, ase_calculator
 
             return ase_calculator(MLFF(self.calculator), **self.arguments)
         except ImportError as error:
-            raise ImportError(f"{error}. In the checkout, run `pip install '.[forcefields]'`") from None
+            raise ImportError(f"{error}. Install this force field's package with pip") from None

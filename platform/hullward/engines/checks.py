@@ -15,9 +15,7 @@ PARTIAL = "it has partial occupancies. Make an ordered structure first, as with 
 
 
 def check_structure(atoms: Atoms, where: str, task: Task = "static") -> None:
-    """Raise an error that starts with `where` for a structure that is not a crystal of whole,
-    separate atoms.
-    """
+    """Raise an error, starting with `where`, unless this is a crystal of whole, separate atoms."""
     if fault := _fault(atoms):
         raise InputError(f"{where}: {fault}")
     if task in ("positions", "full") and len(atoms) > MAX_MOVING_ATOMS:

@@ -96,6 +96,8 @@ class Espresso(Engine):
         self._require_positive(
             "ecutwfc", "ecutrho", "kspacing", "kspacing_pure_metal", "smearing", "scf_tolerance"
         )
+        if self.centred not in (True, False):
+            raise InputError(f"the qe option centred must be true or false, not {self.centred!r}")
         if self.ecutrho < 4 * self.ecutwfc:
             raise InputError(f"ecutrho ({self.ecutrho}) must be at least 4 times ecutwfc ({self.ecutwfc})")
         if min(self.kspacing, self.kspacing_pure_metal) < 0.04:

@@ -47,10 +47,7 @@ def solve_phonons(atoms: Atoms, repeats: int, forces: Sequence[np.ndarray]) -> P
 
 
 def stability(phonon: Phonopy) -> dict[str, Any]:
-    """The verdict from the wavevectors that the supercell gives exactly.
-
-    Imaginary frequencies are negative.
-    """
+    """The verdict at the wavevectors that the supercell gives exactly. In THz, negative if imaginary."""
     repeats = int(phonon.supercell_matrix[0, 0])
     points = np.indices([repeats] * 3).reshape(3, -1).T / repeats
     phonon.run_qpoints(points)

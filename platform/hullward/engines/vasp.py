@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Iterable, Iterator
@@ -36,6 +37,11 @@ _SMALL_OUTPUT = {
     "LVTOT": False,
     "LELF": False,
 }
+# Tags that change the functional, or add a charge, a field or a solvent.
+_BEYOND_PBE = re.compile(
+    r"GGA|METAGGA|XC(_C)?|LIBXC\w*|A(LDA|GGA|MGGA)[XC]|LHFCALC|IVDW|LVDW|LUSE_VDW|LDAU[JLU]?|LSORBIT"
+    r"|NELECT|EFIELD(_PEAD)?|LSOL"
+)
 _SOLVER_TAGS = {"ALGO", "NELM", "NELMIN", "AMIX", "BMIX", "AMIN", "IMIX", "NCORE", "NPAR", "KPAR", "NSIM"}
 
 # Custodian starts VASP in a session of its own, beyond the reach of `processes.guarded`. This guard
@@ -59,10 +65,7 @@ def _guarded_command(folder: Path) -> Iterator[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Vasp(Engine):
-    """`incar` changes tags of the preset.
-
-    `hubbard` says whether the `mp` preset applies +U to its elements.
-    """
+    """`incar` changes tags of the preset. `hubbard` says that the `mp` preset applies +U to its elements."""
 
     name: ClassVar[str] = "vasp"
     extra_presets: ClassVar[tuple[str, ...]] = ("mp",)
@@ -88,16 +91,7 @@ class Vasp(Engine):
     @property
     def scale(self) -> str | None:
         """Plain PBE only: with +U or another functional, no conversion of ours applies."""
-        other_functional = self.incar.keys() & {
-            "GGA",
-            "METAGGA",
-            "LHFCALC",
-            "IVDW",
-            "LDAU",
-            "LUSE_VDW",
-            "LSORBIT",
-        }
-        return None if self.hubbard or other_functional else "pbe"
+        return None if self.hubbard or any(map(_BEYOND_PBE.fullmatch, self.incar)) else "pbe"
 
     @property
     def cores(self) -> int | None:

@@ -25,6 +25,8 @@ PHYSICAL_TAGS = (
     "KSPACING",
     "LSORBIT",
 )
+# These tell one hybrid or mixed functional from another. They count only where the INCAR sets them.
+_FUNCTIONAL_TAGS = ("AEXX", "HFSCREEN", "XC", "XC_C", "LIBXC1", "LIBXC2", "LUSE_VDW")
 _KBAR = 0.1 * GPa
 
 
@@ -61,7 +63,8 @@ def read_vasprun(path: Path) -> VaspRun:
     hubbard = run.hubbards
     return VaspRun(
         steps,
-        {tag: tags[tag] for tag in PHYSICAL_TAGS if tag in tags},
+        {tag: tags[tag] for tag in PHYSICAL_TAGS if tag in tags}
+        | {tag: run.incar[tag] for tag in _FUNCTIONAL_TAGS if run.incar.get(tag)},
         {
             symbol: title + (f" U={hubbard[symbol]:g}" if hubbard.get(symbol) else "")
             for symbol, title in titles.items()

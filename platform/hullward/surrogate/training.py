@@ -71,9 +71,7 @@ def innovation_weights(upper: np.ndarray, y: np.ndarray, scored: int, unit: floa
 
 @njit(cache=True, fastmath=True)
 def _partner(inverse: np.ndarray, z: np.ndarray, own: np.ndarray, cumulative: np.ndarray) -> np.ndarray:
-    """Row i is own[i] · vᵢ − cumulative[i] · Σ_{j ≤ i} z[j] vⱼ, for the rows v of lower triangular
-    `inverse`.
-    """
+    """Row i is own[i] · vᵢ − cumulative[i] · Σ_{j ≤ i} z[j] vⱼ, with v the rows of the lower `inverse`."""
     out, total = np.zeros_like(inverse), np.zeros_like(z)
     for i in range(len(z)):
         scale, own_i, cumulative_i = z[i], own[i], cumulative[i]
