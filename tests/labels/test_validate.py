@@ -15,8 +15,11 @@ from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.core import Composition
 
 from hullward.crystals import get_prototype
+from hullward.db.calculation_formations import Competition
+from hullward.db.calculations import save_method
 from hullward.db.references import save_reference
 from hullward.db.site_labels import computed_labels
+from hullward.db.structures import save_structures
 from hullward.thermo.references import ReferenceTable
 
 AS_PBE = ("--calculator", "emt", "--set", "energy_scale=pbe", "--preset", "accurate")
@@ -78,6 +81,17 @@ def test_confirmed_crystals_compete(validate, tmp_path):
     beaten = validate("CuAu", *AS_PBE, "--prototype", "rocksalt", reference="bare").iloc[0]
     assert beaten.e_above_hull == pytest.approx(alone.e_form - better.e_form, abs=2e-6)
     assert beaten.e_above_reference_hull == beaten.e_decomposition == alone.e_form
+
+
+def test_the_materials_projects_own_settings_reach_its_scale_with_their_u(db):
+    method = save_method("vasp", {"input_set": "MPStaticSet", "incar": {}, "hubbard": True}, None)
+    (structure,) = save_structures([bulk("FeO", "rocksalt", 4.3)])
+    label = {"formula": "FeO", "elements": ["Fe", "O"], "structure": "FeO", "final_structure": structure}
+    label |= {"method": method, "formation": {"energy": -0.1}}
+    today, then = (ReferenceTable("r", scale, "", {"Fe2O3": -1.7}) for scale in ("mp-2020", "mp-2019"))
+    placed = Competition(today, {"Fe", "O"}).place(label)
+    assert placed["e_above_hull"] == pytest.approx(-0.1 - (0.687 + 2.256) / 2 + 1.7 * 5 / 6)
+    assert Competition(then, {"Fe", "O"}).place(label) == {"status": "no comparable reference"}
 
 
 def test_a_potentials_energies_are_not_held_against_dft(validate):

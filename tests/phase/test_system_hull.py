@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import ase.io
@@ -6,11 +7,14 @@ import pandas as pd
 import pytest
 from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
+from matplotlib.text import Text
 from pymatgen.core import Composition
 
 from hullward.crystals import get_prototype
 from hullward.crystals.formulas import parse_formula, reduced_formula
+from hullward.db.label_tables import read_labels
 from hullward.db.phase_hulls import gather, phase_diagram
+from hullward.db.site_labels import import_table
 from hullward.errors import InputError, ScaleError
 from hullward.plots.hull import groups, hull_figure
 from hullward.plots.hull_interactive import hull_widget
@@ -101,8 +105,47 @@ def test_labels_join_on_the_scale_and_others_stay_out(db, cli, crystals, tmp_pat
     assert min(
         e.e_form for e in gather(["Al", "Ca"], methods=["other"], scale="PBE").hull.entries
     ) == pytest.approx(-2)
-    cli("hull", "Al-Ca", "--overlay", "other", "--out", tmp_path)
+    with pytest.raises(ScaleError, match="cannot change"):
+        phase_diagram("Al-Ca", methods=["mine"], scale="mp-2019")
+    with pytest.raises(InputError, match="--no-labels"):
+        phase_diagram("Al-Ca", methods=["mine"], labels=False)
+    assert gather(["Al", "Ca", "Mg"], "none", ["other"]).notes[-1].startswith("No label holds Mg")
+    assert "CaAl4 (your label)" in cli("hull", "Al-Ca", "--overlay", "other", "--out", tmp_path).output
+    assert "on its own scale" in (tmp_path / "report.html").read_text()
     assert pd.read_csv(tmp_path / "overlay.csv").e_form.min() == -2
+
+
+def test_an_overlay_is_put_on_the_scale_of_the_hull_below_it(db, cli, tmp_path):
+    (tmp_path / "mine.csv").write_text("formula,e_form\nMgO,-2.7\n")
+    import_table(read_labels(tmp_path / "mine.csv", get_prototype("rocksalt"), "pbe"))
+    (name,) = db.methods.distinct("name")
+    cli("hull", "Mg-O", "--overlay", name, "--no-labels", "--out", tmp_path)
+    assert pd.read_csv(tmp_path / "overlay.csv").e_form.min() == pytest.approx(-2.7 - 0.702 / 2)
+
+
+def test_decompositions_are_pymatgens():
+    elements = ["Na", "K", "Al", "F"]
+    # The made-up phases lie in one plane with Al.
+    flat = [Entry("AlMg", -0.3), Entry("AlCa", -0.3), Entry("Al3Mg", -0.15), Entry("Al6MgCa", -0.1)]
+    for hull in (
+        SystemHull(elements, bundled_reference().within(elements)),
+        SystemHull(["Al", "Mg", "Ca"], flat),
+    ):
+        unstable = [row for row in hull.rows() if not row["stable"]]
+        assert unstable
+        for row in unstable:
+            theirs = hull.diagram.get_decomposition(Composition(row["formula"]))
+            assert row["products"] == pytest.approx({entry.name: share for entry, share in theirs.items()})
+
+
+@pytest.mark.parametrize("system", ["Li-Pb", "Li-Fe-P-O"])
+def test_no_name_covers_another(system):
+    hull = SystemHull(system.split("-"), bundled_reference().within(system.split("-")))
+    figure = hull_figure(hull)
+    figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(name) for name in figure.axes[0].texts]
+    assert len(boxes) == len(hull.stable)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
 
 
 def test_a_high_crystal_of_an_element_is_not_taken_for_its_zero(db, cli, crystals, tmp_path):
@@ -114,14 +157,26 @@ def test_a_high_crystal_of_an_element_is_not_taken_for_its_zero(db, cli, crystal
     assert "ground state of Al" in gathered.notes[0]
 
 
-def test_predictions_are_those_of_the_screen(db, cli, tmp_path):
+@pytest.mark.parametrize("symmetry", ["--symmetry", "--no-symmetry"])
+def test_predictions_are_those_of_the_screen(db, cli, tmp_path, symmetry):
     prototype, rng = get_prototype("elpasolite"), np.random.default_rng(0)
     fillings = {
         prototype.canonical(rng.permutation(["Li", "Na", "K", "Al", "F"])[:4].tolist()) for _ in range(25)
     }
     table = pd.DataFrame({"formula": [prototype.formula(f) for f in sorted(fillings)], "e_form": -1.0})
     table.assign(e_form=rng.normal(-1, 0.3, len(table))).to_csv(tmp_path / "t.csv", index=False)
-    cli("screen", "--labels", tmp_path / "t.csv", "--scale", "pbe", "--model", "krr", "--out", tmp_path)
+    cli(
+        "screen",
+        "--labels",
+        tmp_path / "t.csv",
+        "--scale",
+        "pbe",
+        "--model",
+        "krr",
+        symmetry,
+        "--out",
+        tmp_path,
+    )
     listed = pd.read_csv(tmp_path / "candidates.csv")
     listed.index = listed.formula.map(reduced)
     own = [e for e in gather(["Na", "K", "Al", "F"]).hull.entries if e.origin != "reference"]
@@ -182,3 +237,22 @@ def test_todays_corrections_of_a_space_are_pymatgens():
     assert conversion("mp-uncorrected", "mp-2020").of_structure(oxide) == pytest.approx((-0.687 - 2.256) / 2)
     with pytest.raises(ScaleError):
         conversion("mp-2019", "mp-2020")
+
+
+def test_a_space_with_hubbard_energies_gets_pymatgens_terms():
+    from hullward.thermo.mp2020 import correction, hubbard_parameters
+
+    prototype, axes = get_prototype("elpasolite"), [["Fe", "Al", "O"], ["Na", "Mo"], ["K"], ["F", "O", "Cl"]]
+    shifts = conversion("mp-uncorrected", "mp-2020").of_space(prototype, axes)
+    for sites, shift in zip(itertools.product(*axes), shifts.flat, strict=True):
+        if len(set(sites)) == 4:
+            assert shift == pytest.approx(
+                correction(prototype.amounts(sites), None, hubbard_parameters(sites))
+            )
+
+
+def test_an_entrys_own_kind_of_sulphur_is_heeded():
+    from hullward.thermo.mp2020 import correction
+
+    sulphate = parse_formula("CaSO4")
+    assert correction(sulphate, None, data={"sulfide_type": "sulfate"}) == pytest.approx(-0.687 * 4 / 6)

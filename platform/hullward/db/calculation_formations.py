@@ -1,22 +1,20 @@
 """Formation energies from total energies of one method, and their distance to the hull."""
 
-import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from hullward.crystals.formulas import chemical_system, parse_formula, reduced_formula
+from hullward.crystals.formulas import parse_formula, reduced_formula
 from hullward.db import store
-from hullward.db.calculations import Calculation, Document, label_document
+from hullward.db.calculations import Calculation, Document, label_document, scale_of
 from hullward.db.site_labels import FORMATION
 from hullward.db.structures import load_structures
 from hullward.errors import ScaleError
 from hullward.schemas import Label, Method, Structure
 from hullward.thermo.hull import Hull
-from hullward.thermo.references import ReferenceTable
+from hullward.thermo.references import ReferenceTable, subsystems
 from hullward.thermo.scales import NO_REFERENCE, conversion
 
 
@@ -28,19 +26,16 @@ def formation_of(structure: str, method: str) -> Calculation:
 def save_formation(
     crystal: Document, relaxations: Sequence[Document], elements: Mapping[str, Document]
 ) -> None:
-    """Store the formation energy of the lowest of a crystal's relaxations.
-
-    All arguments are raw documents.
-    """
+    """Store the formation energy of the lowest of a crystal's relaxations. All are raw documents."""
     methods = {label["method"] for label in (*relaxations, *elements.values())}
     if len(methods) > 1:
         raise ScaleError(f"total energies of {len(methods)} methods met in {crystal['formula']}")
     method = store.load(Method, methods.pop())
     lowest = min(relaxations, key=lambda label: label["energy"])
-    numbers = next(load_structures([lowest["final_structure"]])).get_chemical_symbols()
-    zero = sum(n * elements[s]["energy"] / elements[s]["nsites"] for s, n in Counter(numbers).items())
+    symbols = next(load_structures([lowest["final_structure"]])).get_chemical_symbols()
+    zero = sum(n * elements[s]["energy"] / elements[s]["nsites"] for s, n in Counter(symbols).items())
     formation = {
-        "energy": (lowest["energy"] - zero) / len(numbers),
+        "energy": (lowest["energy"] - zero) / len(symbols),
         "scale": method.scale,
         "references": {symbol: label["_id"] for symbol, label in elements.items()},
         "source": lowest["_id"],
@@ -67,32 +62,23 @@ class Competition:
 
     def __init__(self, reference: ReferenceTable, elements: set[str]) -> None:
         self.reference = reference
-        symbols = re.compile("[A-Z][a-z]?")
-        self._phases = {
-            formula: (present, energy)
-            for formula, energy in reference.phases.items()
-            if (present := set(symbols.findall(formula))) <= elements
-        }
+        lowest = {entry.formula: reference.phases[entry.formula] for entry in reference.within(elements)}
+        self._phases = {formula: (set(parse_formula(formula)), energy) for formula, energy in lowest.items()}
         self._converted = cache(self._convert)
 
-    def _convert(self, structure: str, energy: float, scale: str) -> float:
+    def _convert(self, structure: str, energy: float, method: str) -> float:
         """A formation energy on the reference's scale; NaN if no conversion takes it there."""
         try:
-            return energy + conversion(scale, self.reference.scale).of_structure(
-                next(load_structures([structure]))
-            )
+            shift = conversion(scale_of(store.load(Method, method)), self.reference.scale)
+            return energy + shift.of_structure(next(load_structures([structure])))
         except ScaleError:
             return math.nan
 
     def converted(self, label: Mapping[str, Any]) -> float:
-        return self._converted(
-            label["final_structure"], label["formation"]["energy"], label["formation"]["scale"]
-        )
+        return self._converted(label["final_structure"], label["formation"]["energy"], label["method"])
 
     def place(self, label: Mapping[str, Any]) -> dict[str, Any]:
-        """Where a raw formation label lies, in eV/atom on the reference's scale; negative is below
-        the hull.
-        """
+        """Where a raw formation label lies, in eV/atom on the reference's scale. Negative is below."""
         energy, elements = self.converted(label), set(label["elements"])
         if math.isnan(energy) or not elements <= self.reference.hull.elements:
             return {"status": NO_REFERENCE}
@@ -120,12 +106,8 @@ class Competition:
 
     def _rivals(self, label: Mapping[str, Any]) -> list[tuple[str, float]]:
         """Other computed crystals of the label's elements, as formula and converted energy."""
-        elements = label["elements"]
-        subsets = (
-            subset for n in range(2, len(elements) + 1) for subset in itertools.combinations(elements, n)
-        )
         query = {
-            "chemsys": {"$in": [chemical_system(subset) for subset in subsets]},
+            "chemsys": {"$in": [system for system in subsystems(label["elements"]) if "-" in system]},
             "task": FORMATION,
             "final_structure": {"$exists": True},
             "structure": {"$ne": label["structure"]},

@@ -16,6 +16,7 @@ from hullward.engines.workers import Outcome
 from hullward.errors import InputError
 from hullward.schemas import Label, Method, Origin, Structure, content_id
 from hullward.schemas.base import now
+from hullward.thermo.scales import MP_UNCORRECTED
 
 Document = dict[str, Any]
 _label_id = lru_cache(maxsize=2**16)(content_id)
@@ -54,6 +55,12 @@ def find_method(name: str) -> Method:
             return store.load(Method, found[0])
     known = ", ".join(sorted(methods.distinct("name"))) or "none"
     raise InputError(f"no one method is named {name!r}. Stored: {known}")
+
+
+def scale_of(method: Method) -> str:
+    """The scale of a method's formation energies. The Materials Project's own settings have a known one."""
+    as_published = method.settings.get("input_set") == "MPStaticSet" and not method.settings.get("incar")
+    return MP_UNCORRECTED if as_published and method.scale == method.name else str(method.scale)
 
 
 def save_work(engines: Iterable[Engine], calculations: Iterable[Calculation]) -> str:

@@ -7,18 +7,18 @@ entries and phase diagrams, the client reads from S3 instead of the endpoint tha
 import itertools
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from ase import Atoms
 
-from hullward.crystals.formulas import chemical_system, reduced_formula
+from hullward.crystals.formulas import reduced_formula
 from hullward.db import store
 from hullward.db.phase_entries import to_atoms
 from hullward.db.structures import structure_id
 from hullward.errors import HullwardError, InputError, ProgramError
 from hullward.progress import log, progress
-from hullward.thermo.references import Entry, ReferenceTable, formation_entries
+from hullward.thermo.references import Entry, ReferenceTable, formation_entries, subsystems
 from hullward.thermo.scales import MP_2020
 
 # The service's default mixes in r2SCAN, and such energies hold within one chemical system only.
@@ -118,7 +118,7 @@ class _Service:
     def systems(self, elements: Sequence[str]) -> Iterable[str]:
         """The chemical systems of these elements that could hold a crystal."""
         if len(elements) <= _MOST_ENUMERATED:
-            return _subsystems(elements)
+            return subsystems(elements)
         known = {document["chemsys"] for document in self.search(["material_id", "chemsys"]).values()}
         return sorted(system for system in known if set(system.split("-")) <= set(elements))
 
@@ -159,11 +159,6 @@ class _Service:
             log.info("The Materials Project gave no complete answer; asking again")
             time.sleep(PAUSE * attempt**2)
         raise ServiceError(f"no complete answer came from {self._endpoint}, and nothing was stored: {text}")
-
-
-def _subsystems(elements: Sequence[str]) -> Iterator[str]:
-    for size in range(len(elements)):
-        yield from map(chemical_system, itertools.combinations(elements, size + 1))
 
 
 def _plain(identity: Any) -> str:

@@ -1,33 +1,26 @@
 """What the database holds of one chemical system, on one energy scale: reference, labels and predictions."""
 
-import itertools
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from ase import Atoms
 
+from hullward.crystals import spaces
 from hullward.crystals.formulas import parse_elements, parse_formula, reduced_formula
-from hullward.crystals.ground_states import ground_state
-from hullward.crystals.prototypes import Prototype, get_prototype
 from hullward.db import store
-from hullward.db.calculations import find_method
+from hullward.db.calculations import find_method, scale_of
+from hullward.db.phase_labels import label_entries, labelling_methods, reached
 from hullward.db.references import NONE, find_reference
-from hullward.db.structures import load_structures
 from hullward.errors import InputError, ScaleError
 from hullward.progress import log
-from hullward.schemas import Dataset, Label, Method, Screen
-from hullward.thermo.references import BUNDLED, LABEL, PREDICTION, Entry, formation_entries
-from hullward.thermo.scales import MP_UNCORRECTED, conversion, parse_scale
-from hullward.thermo.supercells import space_group
+from hullward.schemas import Method, Screen
+from hullward.thermo.references import BUNDLED, PREDICTION, Entry
+from hullward.thermo.scales import MP_2020, MP_UNCORRECTED, PBE, conversion, parse_scale
 from hullward.thermo.systems import SystemHull, check_system
 
 if TYPE_CHECKING:
     from pymatgen.analysis.phase_diagram import PhaseDiagram
-
-_LOWEST_CHECKED = 10  # labels of an element, among which its ground state is sought
 
 
 @dataclass(frozen=True)
@@ -68,12 +61,12 @@ def gather(
     """
     check_system(elements)
     named = [find_method(name) for name in ([methods] if isinstance(methods, str) else methods)]
-    used = store.collection(Label).distinct("method", _done_in(elements)) if labels and not named else []
-    chosen = named or [store.load(Method, method) for method in sorted(used)]
+    if (named and not labels) or (screen and not predictions):
+        raise InputError("--method cannot go with --no-labels, nor --screen with --no-predictions")
     if scale and not named:
         raise InputError("--scale says what a method's labels are on, so it needs --method")
-    for method in chosen:
-        method.scale = _scale_of(method, scale)
+    chosen = named or (labelling_methods(elements) if labels else [])
+    _declare_scale(chosen, scale)
     entries, credits, scale = _start(elements, reference, chosen)
     notes: list[str] = []
     for method in chosen:
@@ -86,6 +79,8 @@ def gather(
             continue
         entries += own
         credits += [method.credit] if own and method.credit else []
+    if reference.lower() == NONE:
+        notes += _alone(elements, entries, scale)
     if screen or (predictions and store.collection(Screen).find_one({}, ["_id"])):
         # A model's guess must not displace a computed energy.
         computed = {reduced_formula(parse_formula(entry.formula)) for entry in entries}
@@ -95,22 +90,57 @@ def gather(
             if screen:
                 raise
             notes.append(f"The last screen's predictions are left out: {error}")
+    return _gathered(elements, entries, scale, credits, notes)
+
+
+def method_hull(elements: Sequence[str], name: str, scale: str) -> Gathered:
+    """The hull of one method's labels alone: on `scale` if they reach it, else on their own."""
+    method = find_method(name)
+    method.scale = scale_of(method)
+    try:
+        conversion(method.scale, scale)
+    except ScaleError:
+        scale = method.scale
+    notes: list[str] = []
+    entries = label_entries(elements, method, scale, notes, asked=True)
+    notes += _alone(elements, entries, scale)
+    return _gathered(elements, entries, scale, [method.credit] if method.credit else [], notes)
+
+
+def _gathered(
+    elements: Sequence[str], entries: list[Entry], scale: str, credits: list[str], notes: list[str]
+) -> Gathered:
     for note in notes:
         log.warning("%s", note)
     return Gathered(SystemHull(elements, entries), scale, credits, notes)
 
 
-def method_hull(elements: Sequence[str], name: str) -> SystemHull:
-    """The hull of one method's labels alone, on its own scale."""
-    return gather(elements, NONE, [name], predictions=False).hull
+def _declare_scale(methods: list[Method], declared: str | None) -> None:
+    """Put the methods that have only a scale of their own on the declared one."""
+    own = [method for method in methods if method.scale == method.name]
+    for method in methods:
+        method.scale = scale_of(method)
+    if not declared:
+        return
+    for method in own:
+        method.scale = parse_scale(declared)
+    if all(parse_scale(method.scale) != parse_scale(declared) for method in methods):
+        raise ScaleError(
+            f"{methods[0].name} is on the scale {methods[0].scale!r}, which --scale cannot change"
+        )
 
 
-def _scale_of(method: Method, declared: str | None) -> str:
-    if method.scale != method.name:
-        return str(method.scale)
-    settings = method.settings
-    as_published = settings.get("input_set") == "MPStaticSet" and not settings.get("incar")
-    return parse_scale(declared) if declared else MP_UNCORRECTED if as_published else str(method.scale)
+def _alone(elements: Sequence[str], entries: list[Entry], scale: str) -> list[str]:
+    """What a hull with no reference cannot say."""
+    notes, held = [], {symbol for entry in entries for symbol in parse_formula(entry.formula)}
+    if lacking := [symbol for symbol in elements if symbol not in held]:
+        notes.append(f"No label holds {', '.join(lacking)}, so the labels' hull says nothing about that part")
+    if scale == MP_UNCORRECTED and not conversion(PBE, MP_2020).reaches(held):
+        notes.append(
+            f"On the scale {scale}, energies with and without +U do not compare. "
+            f"Use a reference on the scale {MP_2020}, which corrects them"
+        )
+    return notes
 
 
 def _start(
@@ -131,140 +161,38 @@ def _start(
         if not any(symbol in formula and symbol in parse_formula(formula) for formula in table.phases):
             raise InputError(
                 f"the reference {table.name} holds nothing of {symbol}, so it cannot say what is stable. "
-                "Choose "
-                f"another, or --reference {NONE} for your own labels alone"
+                f"Choose another, or --reference {NONE} for your own labels alone"
             )
     return entries or [Entry(elements[0], 0.0, source=table.name)], [table.credit], table.scale
 
 
-def _done_in(elements: Sequence[str]) -> dict[str, Any]:
-    subsets = (s for size in range(len(elements)) for s in itertools.combinations(sorted(elements), size + 1))
-    return {"chemsys": {"$in": ["-".join(subset) for subset in subsets]}, "status": "done"}
-
-
-def label_entries(
-    elements: Sequence[str], method: Method, scale: str, notes: list[str], asked: bool
-) -> list[Entry]:
-    """The method's lowest label of each composition, on `scale`."""
-    try:
-        shift = conversion(method.scale, scale)
-    except ScaleError as error:
-        raise ScaleError(f"{error}. If they are plain PBE, add --method {method.name} --scale pbe") from None
-    query = _done_in(elements) | {"method": method.id}
-    stated = _lowest(query | {"formation": {"$exists": True}}, "$formation.energy")
-    entries = [_entry(label, method) for label in stated]
-    totals = _lowest(query | {"energy": {"$exists": True}}, {"$divide": ["$energy", "$nsites"]})
-    zeros = {label["formula"] for label in totals if len(label["elements"]) == 1}
-    for symbol in sorted(s for s in zeros if not _has_ground_state(s, query)):
-        fate = (
-            "is its zero" if asked else "is not taken for its zero unless you name the method with --method"
-        )
-        notes.append(
-            f"{method.name} has no label of the usual ground state of {symbol}. Its lowest {symbol} {fate}"
-        )
-        zeros -= set() if asked else {symbol}
-    usable = [label for label in totals if zeros.issuperset(label["elements"])]
-    entries += formation_entries((_entry(label, method) for label in usable), method.name)
-    lowest = {entry.formula: entry for entry in sorted(entries, key=lambda entry: -entry.e_form)}
-    if lost := sorted({label["formula"] for label in totals if len(label["elements"]) > 1} - lowest.keys()):
-        reason = f"{method.name} has no ground state of {', '.join(sorted(set(elements) - zeros))}"
-        if asked and not any(len(parse_formula(formula)) > 1 for formula in lowest):
-            raise InputError(f"{reason}, so its labels have no formation energy. Label the elements too")
-        notes.append(f"{reason}, so these are left out: {', '.join(lost[:10])}{' …' * (len(lost) > 10)}")
-    sited = {label["_id"]: label for label in stated}
-    converted = [
-        entry._replace(
-            e_form=entry.e_form
-            + (
-                shift.of_structure(next(load_structures([entry.structure])))
-                if entry.structure
-                else shift.of_sites(_prototype(sited[entry.id]["prototype"]), sited[entry.id]["sites"])
-            )
-        )
-        for entry in lowest.values()
-    ]
-    return _reached(converted, scale, notes)
-
-
-def _lowest(query: dict[str, Any], per_atom: Any) -> list[dict[str, Any]]:
-    """Of each composition, the raw label with the least `per_atom`, which it holds as `value`."""
-    fields = dict.fromkeys(
-        ("formula", "elements", "structure", "final_structure", "prototype", "sites", "energy"), 1
-    )
-    stages: list[dict[str, Any]] = [
-        {"$match": query},
-        {"$project": fields | {"value": per_atom}},
-        {"$sort": {"value": 1, "_id": 1}},
-        {"$group": {"_id": "$formula", "label": {"$first": "$$ROOT"}}},
-    ]
-    return [group["label"] for group in store.collection(Label).aggregate(stages, allowDiskUse=True)]
-
-
-def _entry(label: dict[str, Any], method: Method) -> Entry:
-    structure = label.get("final_structure", label["structure"] if "energy" in label else "")
-    return Entry(label["formula"], label["value"], LABEL, method.name, label["_id"], structure)
-
-
-def _has_ground_state(symbol: str, query: dict[str, Any]) -> bool:
-    """Whether one of the lowest labels of an element is the crystal that the tables take for its zero."""
-    try:
-        expected: Atoms = ground_state(symbol).atoms
-    except InputError:
-        return False
-    stages: list[dict[str, Any]] = [
-        {"$match": query | {"chemsys": symbol, "energy": {"$exists": True}}},
-        {
-            "$group": {
-                "_id": {"$ifNull": ["$final_structure", "$structure"]},
-                "value": {"$min": {"$divide": ["$energy", "$nsites"]}},
-            }
-        },
-        {"$sort": {"value": 1, "_id": 1}},
-        {"$limit": _LOWEST_CHECKED},
-    ]
-    lowest = load_structures(group["_id"] for group in store.collection(Label).aggregate(stages))
-    volume, group = expected.get_volume() / len(expected), space_group(expected)
-    return any(space_group(a) == group and abs(a.get_volume() / len(a) / volume - 1) < 0.1 for a in lowest)
-
-
-def _prototype(name: str) -> Prototype:
-    """A prototype that came from a file is kept with the data sets that use it."""
-    dataset = store.collection(Dataset).find_one({"details.prototype.name": name})
-    return Prototype.from_dict(dataset["details"]["prototype"]) if dataset else get_prototype(name)
-
-
-def _predictions(
-    elements: Sequence[str], screen: str | None, scale: str, notes: list[str]
-) -> Iterator[Entry]:
+def _predictions(elements: Sequence[str], screen: str | None, scale: str, notes: list[str]) -> list[Entry]:
     """The lowest filling of each composition that the screen searched, listed or not."""
     from hullward.db.screens import ScreenView, find_screen, screen_prototype
 
     view = ScreenView(find_screen(screen))
     prototype = screen_prototype(view.screen)
-    fillings = itertools.product(*([symbol for symbol in axis if symbol in elements] for axis in view.axes))
-    crystals = sorted({prototype.canonical(sites) for sites in fillings if len(set(sites)) == len(sites)})
-    if not crystals:
-        return
-    shift = conversion(view.training.scale, scale)
-    means, deviations = view.predict(np.array(crystals))
+    axes = [[symbol for symbol in axis if symbol in elements] for axis in view.axes]
+    if not all(axes) or not spaces.all_different(axes).any():
+        return []
+    shift = conversion(view.scale, scale)
+    # A model without the site symmetry gives one crystal several energies, and the screen takes the lowest.
+    distinct = spaces.one_per_crystal(prototype, axes, view.model.predict_all(axes))
+    fillings, shifts = (
+        spaces.fillings(axes, np.flatnonzero(distinct)),
+        shift.of_space(prototype, axes)[distinct],
+    )
+    means, deviations = view.predict(fillings)
     entries = [
         Entry(
             reduced_formula(prototype.amounts(sites)),
-            float(means[index]) + shift.of_sites(prototype, sites),
+            float(means[index] + shifts[index]),
             PREDICTION,
             f"screen {view.screen.id[:8]}",
             prototype.formula(sites),
             uncertainty=None if deviations is None else float(deviations[index]),
         )
-        for index, sites in enumerate(crystals)
+        for index, sites in enumerate(fillings.tolist())
     ]
-    ordered = sorted(_reached(entries, scale, notes), key=lambda entry: -entry.e_form)
-    yield from {entry.formula: entry for entry in ordered}.values()
-
-
-def _reached(entries: list[Entry], scale: str, notes: list[str]) -> list[Entry]:
-    if lost := [entry for entry in entries if math.isnan(entry.e_form)]:
-        notes.append(
-            f"{len(lost)} crystals of {lost[0].source} are left out: the scale {scale} treats them with +U"
-        )
-    return [entry for entry in entries if not math.isnan(entry.e_form)]
+    ordered = sorted(reached(entries, scale, notes), key=lambda e: -e.e_form)
+    return list({entry.formula: entry for entry in ordered}.values())

@@ -89,10 +89,7 @@ def _table(name: str, scale: str, credit: str, arrays: str) -> ReferenceTable:
 
 
 def find_reference(name: str = BUNDLED) -> ReferenceTable:
-    """The bundled reference, the newest stored one with this name, or the one with this id.
-
-    Nothing is written.
-    """
+    """The bundled reference, the newest stored one with this name, or the one with this id."""
     if name.lower() == BUNDLED:
         return bundled_reference()
     stored = store.collection(Reference)

@@ -91,8 +91,13 @@ class ScreenView:
         return load_reference(self.screen.reference)
 
     @cached_property
+    def scale(self) -> str:
+        """That of the labels and the predictions."""
+        return str(store.load(Dataset, self.model_record.dataset).details["scale"])
+
+    @cached_property
     def conversion(self) -> Conversion:
-        return conversion(self.training.scale, self.reference.scale)
+        return conversion(self.scale, self.reference.scale)
 
     @property
     def axes(self) -> list[list[str]]:

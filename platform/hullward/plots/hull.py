@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from hullward.plots.names import place_names
 from hullward.plots.style import COLOURS, GREY, add_colour_bar, literal, new_figure, pretty_formula
 
 if TYPE_CHECKING:
@@ -20,13 +22,15 @@ MARKS = {
     "prediction": ("D", "diamond", COLOURS[3]),
     "potential": ("^", "cross", COLOURS[4]),
 }
-OVERLAY = COLOURS[1]
+OVERLAY, LEADER, SHADES = COLOURS[1], COLOURS[0], "YlOrBr_r"
 _CORNERS = {
     3: np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]]),
     4: np.array([[0, 0, 0], [1, 0, 0], [0.5, 0.75**0.5, 0], [0.5, 12**-0.5, (2 / 3) ** 0.5]]),
 }
 # A view of the tetrahedron in which no face is seen from its edge.
-_VIEW = np.array([[0.766, 0.643, 0.0], [-0.225, 0.268, 0.937]]).T
+VIEW = np.array([[0.766, 0.643, 0.0], [-0.225, 0.268, 0.937]]).T
+DISTANCE = "Above the hull (eV/atom)"
+_FONT = 8
 _ENERGY = "Formation energy (eV/atom)"
 
 
@@ -40,10 +44,26 @@ def coordinates(hull: "SystemHull") -> np.ndarray:
     )
 
 
+def flat_coordinates(hull: "SystemHull") -> np.ndarray:
+    """(n, 2): the `coordinates`, with a tetrahedron seen from one side."""
+    return coordinates(hull) @ VIEW if len(hull.elements) == 4 else coordinates(hull)
+
+
+def name_places(
+    hull: "SystemHull", spots: np.ndarray, ceiling: float, frame: np.ndarray, font: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """`place_names` for the stable phases, given the spots (n, 2) of all entries on the page."""
+    corners = spots[[index for index in hull.stable if hull.fractions[index].max() == 1]]
+    away = spots[hull.stable] - corners.mean(axis=0)
+    lesser = [index for _, _, unstable in groups(hull, ceiling) for index in unstable]
+    names = [hull.entries[index].formula for index in hull.stable]
+    return place_names(names, spots[hull.stable], away, spots[lesser], frame, font)
+
+
 def axis_titles(hull: "SystemHull") -> tuple[str, str]:
     if len(hull.elements) == 2:
         return f"Atom fraction of {hull.elements[1]}", _ENERGY
-    return _ENERGY, "Above the hull (eV/atom)"
+    return _ENERGY, DISTANCE
 
 
 def groups(hull: "SystemHull", ceiling: float) -> Iterator[tuple[str, list[int], list[int]]]:
@@ -76,21 +96,29 @@ def hull_figure(
 ) -> Figure:
     """Filled marks are stable. Phases more than `ceiling` eV/atom above the hull are not drawn."""
     if len(hull.elements) in _CORNERS:
-        figure, axes = new_figure(6.4, 5.2)
-        _draw_simplex(figure, axes, hull, overlay, ceiling)
+        figure, axes = new_figure(7.0, 6.0)
     else:
         figure, axes = new_figure(6.0, 4.0)
-        draw_binary(axes, hull, overlay, ceiling)
     handles = [
         Line2D(
             [], [], marker=MARKS[origin][0], color=MARKS[origin][2], linestyle="", label=_legend(hull, origin)
         )
         for origin, _, _ in groups(hull, ceiling)
     ]
+    if any(unstable for _, _, unstable in groups(hull, ceiling)):
+        hollow: dict[str, Any] = {"marker": "o", "markersize": 4.5, "color": GREY, "linestyle": ""}
+        fill = colormaps[SHADES](0.5) if len(hull.elements) in _CORNERS else "none"
+        handles.append(
+            Line2D([], [], markerfacecolor=fill, label=f"Up to {ceiling:g} eV/atom above the hull", **hollow)
+        )
     if overlay:
         style: dict[str, Any] = {"color": OVERLAY, "linestyle": "--", "marker": "x"}
         handles.append(Line2D([], [], label=literal(overlay_name), **style))
     figure.legend(handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+    if len(hull.elements) in _CORNERS:
+        _draw_simplex(figure, axes, hull, overlay, ceiling)
+    else:
+        draw_binary(axes, hull, overlay, ceiling)
     return figure
 
 
@@ -110,41 +138,40 @@ def draw_binary(
         axes.scatter(*points[stable].T, s=34, marker=marker, color=colour, zorder=3)
         axes.scatter(*points[unstable].T, s=22, marker=marker, facecolors="none", edgecolors=colour, zorder=2)
     binary = len(hull.elements) == 2
-    for index in hull.stable if binary else ():
-        side = np.sign(points[index, 0] - points[hull.energies.argmin(), 0]) * (0 < points[index, 0] < 1)
-        _name(axes, hull, index, points, (4 * side, -6), ha=("center", "left", "right")[int(side)], va="top")
     if overlay:
         _draw_overlay(axes, overlay, coordinates(overlay), ceiling if binary else 0.0)
-    axes.margins(x=0.07, y=0.1)
+    axes.margins(x=0.08, y=0.13)
     axes.set(**dict(zip(("xlabel", "ylabel"), axis_titles(hull), strict=True)))
+    if binary:
+        _draw_names(axes, hull, ceiling)
 
 
 def _draw_simplex(
     figure: Figure, axes: Any, hull: "SystemHull", overlay: "SystemHull | None", ceiling: float
 ) -> None:
-    view = _VIEW if len(hull.elements) == 4 else np.eye(2)
-    points = coordinates(hull) @ view
-    corners = _CORNERS[len(hull.elements)] @ view
+    points = flat_coordinates(hull)
+    corners = points[hull.fractions.argmax(axis=0)]
     frame = [row for i, a in enumerate(corners) for b in corners[:i] for row in (a, b, [np.nan] * 2)]
     axes.plot(*np.transpose(frame), color="black", linewidth=1, zorder=1)
-    axes.plot(*tie_lines(hull, points).T, color=GREY, linewidth=0.7 if len(corners) == 3 else 0.4, zorder=0)
+    axes.plot(*tie_lines(hull, points).T, color=GREY, linewidth=0.7 if len(corners) == 3 else 0.25, zorder=0)
     image = None
     for origin, stable, unstable in groups(hull, ceiling):
         marker, _, colour = MARKS[origin]
         axes.scatter(*points[stable].T, s=42, marker=marker, color=colour, edgecolors="white", zorder=4)
         if unstable:
-            shade = {"c": hull.distances[unstable], "cmap": "YlOrBr_r", "norm": Normalize(0, ceiling)}
+            shade = {"c": hull.distances[unstable], "cmap": SHADES, "norm": Normalize(0, ceiling)}
             image = axes.scatter(
-                *points[unstable].T, s=20, marker=marker, edgecolors=colour, linewidths=0.5, zorder=3, **shade
+                *points[unstable].T, s=14, marker=marker, edgecolors=colour, linewidths=0.4, zorder=3, **shade
             )
     if image is not None:
-        add_colour_bar(figure, image, axes, "Above the hull (eV/atom)", shrink=0.45, aspect=18)
+        add_colour_bar(figure, image, axes, DISTANCE, shrink=0.45, aspect=18)
     if overlay:
-        _draw_overlay(axes, overlay, coordinates(overlay) @ view, 0.0)
+        _draw_overlay(axes, overlay, flat_coordinates(overlay), 0.0)
     axes.set_aspect("equal")
     axes.set_axis_off()
-    axes.margins(0.09)
-    _name_apart(figure, axes, hull, points, corners.mean(axis=0))
+    axes.margins(x=0.09, y=0.05)
+    figure.draw_without_rendering()
+    _draw_names(axes, hull, ceiling)
 
 
 def _draw_overlay(axes: Any, overlay: "SystemHull", points: np.ndarray, ceiling: float) -> None:
@@ -154,31 +181,25 @@ def _draw_overlay(axes: Any, overlay: "SystemHull", points: np.ndarray, ceiling:
     )
 
 
-def _name(axes: Any, hull: "SystemHull", index: int, points: np.ndarray, offset: Any, **align: Any) -> Any:
-    backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.5}
-    text = pretty_formula(hull.entries[index].formula)
-    return axes.annotate(
-        text, points[index], offset, textcoords="offset points", fontsize=8, bbox=backing, zorder=6, **align
-    )
-
-
-def _name_apart(
-    figure: Figure, axes: Any, hull: "SystemHull", points: np.ndarray, centre: np.ndarray
-) -> None:
-    """Put each name on the side of its mark that is freest of marks and names, outwards if possible."""
-    figure.draw_without_rendering()
-    spots = axes.transData.transform(points) * 72 / figure.dpi
-    taken = [(spots[index], np.array([3.5, 3.5])) for index in hull.stable]
-    for index in hull.stable:
-        half = np.array([2.5 * len(hull.entries[index].formula) + 1, 5.5])
-        outwards = np.arctan2(*(points[index] - centre)[::-1])
-        turns = outwards + np.radians([0, 45, -45, 90, -90, 135, -135, 180])
-        ways = np.column_stack([np.cos(turns), np.sin(turns)])
-        offsets = ways / np.abs(ways).max(axis=1, keepdims=True) * (half + 4)
-        covered = sum(
-            np.maximum(half + size - np.abs(spots[index] + offsets - spot), 0).prod(axis=1)
-            for spot, size in taken
+def _draw_names(axes: Any, hull: "SystemHull", ceiling: float) -> None:
+    """Names stand in data coordinates, so they stay apart when the layout enlarges the axes."""
+    axes.autoscale_view()
+    axes.apply_aspect()
+    points, dots = flat_coordinates(hull), axes.figure.dpi / 72
+    spots = axes.transData.transform(points)
+    frame = axes.get_window_extent().get_points()
+    offsets, far = name_places(hull, spots, ceiling, frame, _FONT * dots)
+    backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.3}
+    line = {"arrowstyle": "-", "color": LEADER, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 3}
+    for index, offset, pointed in zip(hull.stable, offsets, far, strict=True):
+        axes.annotate(
+            pretty_formula(hull.entries[index].formula),
+            points[index],
+            axes.transData.inverted().transform(spots[index] + offset),
+            arrowprops=line if pointed else None,
+            bbox=backing,
+            fontsize=_FONT,
+            ha="center",
+            va="center",
+            zorder=6,
         )
-        offset = offsets[np.argmin(covered)]
-        taken.append((spots[index] + offset, half))
-        _name(axes, hull, index, points, offset, ha="center", va="center")

@@ -1,6 +1,4 @@
-"""The Materials Project's corrections of 2020, from pymatgen: for one crystal, or every filling of
-a prototype.
-"""
+"""The Materials Project's corrections of 2020, from pymatgen: for a crystal, or a prototype's fillings."""
 
 import itertools
 import math
@@ -31,6 +29,11 @@ def _scheme() -> Any:
     return MaterialsProject2020Compatibility(check_potcar=False)
 
 
+def electronegativity(symbol: str) -> float:
+    """Pauling's, or 0 for a noble gas that has none."""
+    return float(Element(symbol).data.get("X", 0.0))
+
+
 def per_atom(kind: str) -> float:
     """The correction in eV for one atom of an anion, or for `oxide`."""
     return float(_scheme().comp_correction[kind])
@@ -38,19 +41,29 @@ def per_atom(kind: str) -> float:
 
 def hubbard_parameters(symbols: Collection[str]) -> dict[str, Any]:
     """The parameters of an entry that was computed with the Materials Project's values of U."""
-    anion = max(symbols, key=lambda symbol: Element(symbol).data.get("X", 0.0))
+    anion = max(symbols, key=electronegativity)
     values = {s: u for s, u in _scheme().u_settings.get(anion, {}).items() if s in symbols}
     return {"run_type": "GGA+U" if values else "GGA", "hubbards": values}
 
 
-def correction(amounts: Amounts, atoms: Atoms | None, parameters: Mapping[str, Any] | None = None) -> float:
-    """In eV/atom. `parameters` are those of a pymatgen entry; without them, the energy is plain PBE."""
+def correction(
+    amounts: Amounts,
+    atoms: Atoms | None,
+    parameters: Mapping[str, Any] | None = None,
+    data: Mapping[str, Any] | None = None,
+) -> float:
+    """In eV/atom. `parameters` and `data` are those of a pymatgen entry.
+
+    Without `parameters` the energy is plain PBE. `data` can name the kind of oxide or sulphide, and the
+    oxidation states.
+    """
     known = {"run_type": "GGA", **(parameters or {}), "software": "any"}
     entry = (
         ComputedEntry(Composition(amounts), 0.0, parameters=known)
         if atoms is None
         else ComputedStructureEntry(AseAtomsAdaptor.get_structure(atoms), 0.0, parameters=known)
     )
+    entry.data.update(data or {})
     try:
         with warnings.catch_warnings(action="ignore"):
             adjustments = _scheme().get_adjustments(entry)
@@ -60,14 +73,15 @@ def correction(amounts: Amounts, atoms: Atoms | None, parameters: Mapping[str, A
     return float(sum(adjustment.value for adjustment in adjustments) / entry.composition.num_atoms)
 
 
-def space_corrections(prototype: Prototype, axes: Axes) -> np.ndarray:
-    """In eV/atom with one axis per site, for all but sulphur. Oxygen counts as oxide."""
+def space_corrections(prototype: Prototype, axes: Axes, hubbard: bool) -> np.ndarray:
+    """In eV/atom with one axis per site, for all but sulphur. Oxygen counts as oxide.
+
+    With `hubbard`, the energies have the Materials Project's +U, and get its terms too.
+    """
     counts = [count // math.gcd(*prototype.counts) for count in prototype.counts]
     shape = tuple(map(len, axes))
     charges = _likeliest_charges(axes, counts) if sum(counts) <= _MOST_ATOMS else [np.zeros(())] * len(axes)
-    pulls = [
-        along(axes, site, lambda symbol: Element(symbol).data.get("X", 0.0)) for site in range(len(axes))
-    ]
+    pulls = [along(axes, site, electronegativity) for site in range(len(axes))]
     strongest = np.zeros(shape)
     for pull in pulls:
         np.maximum(strongest, pull, out=strongest)
@@ -77,6 +91,9 @@ def space_corrections(prototype: Prototype, axes: Axes) -> np.ndarray:
         anion = np.where(charge < 0, charge <= -count, pulls[site] == strongest)
         total += fraction * anion * along(axes, site, lambda s: per_atom(s) if s in _ANIONS else 0.0)
         total += fraction * along(axes, site, lambda s: per_atom("oxide") if s == "O" else 0.0)
+        for symbol, terms in _scheme().u_corrections.items() if hubbard else ():
+            metal = along(axes, site, (dict.fromkeys(axes[site], 0.0) | dict(terms)).__getitem__)
+            total += fraction * metal * (strongest == electronegativity(symbol))
     return total
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import itertools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hullward.crystals.formulas import parse_formula, reduced_formula
+from hullward.crystals.formulas import chemical_system, parse_formula, reduced_formula
 from hullward.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,8 +20,7 @@ BUNDLED = "mp-2019"
 BUNDLED_FILE = Path(__file__).parent / "data" / f"{BUNDLED}.csv.gz"
 BUNDLED_CREDIT = (
     "Materials Project, about November 2019 (CC BY 4.0; Jain et al., APL Mater. 1, 011002 (2013)), "
-    "as selected "
-    "by Bartel et al., npj Comput. Mater. 6, 97 (2020) and distributed with CrabNet 2.0.8."
+    "as selected by Bartel et al., npj Comput. Mater. 6, 97 (2020) and distributed with CrabNet 2.0.8."
 )
 REFERENCE, LABEL, PREDICTION, POTENTIAL = ORIGINS = ("reference", "label", "prediction", "potential")
 
@@ -41,6 +41,12 @@ class Entry(NamedTuple):
     id: str = ""
     structure: str = ""
     uncertainty: float | None = None
+
+
+def subsystems(elements: Collection[str]) -> list[str]:
+    """The chemical systems whose phases compete with a crystal of these elements, the smallest first."""
+    subsets = (itertools.combinations(elements, size + 1) for size in range(len(elements)))
+    return list(map(chemical_system, itertools.chain.from_iterable(subsets)))
 
 
 def formation_entries(totals: Iterable[Entry], where: str) -> list[Entry]:
@@ -86,10 +92,9 @@ class ReferenceTable:
     def within(self, elements: Collection[str]) -> list[Entry]:
         """The crystals that hold no other elements than these."""
         allowed = set(elements)
-        entries = self.entries or (Entry(formula, energy) for formula, energy in self.phases.items())
-        return [
-            e._replace(source=self.name) for e in entries if allowed.issuperset(_SYMBOL.findall(e.formula))
-        ]
+        inside = {formula for formula in self.phases if allowed.issuperset(_SYMBOL.findall(formula))}
+        entries = self.entries or (Entry(formula, self.phases[formula]) for formula in sorted(inside))
+        return [entry._replace(source=self.name) for entry in entries if entry.formula in inside]
 
     @cached_property
     def hull(self) -> "Hull":

@@ -107,15 +107,12 @@ def _sulphur_is_anion(prototype: Prototype, axes: Axes, site: int) -> np.ndarray
 
 
 class _ToMP2020(Conversion):
-    """pymatgen's MaterialsProject2020Compatibility.
-
-    It corrects no element, so it shifts formation energies.
-    """
+    """pymatgen's MaterialsProject2020Compatibility. It corrects no element, so formation energies shift."""
 
     def of_space(self, prototype: Prototype, axes: Axes) -> np.ndarray:
         from hullward.thermo import mp2020
 
-        total = mp2020.space_corrections(prototype, axes)
+        total = mp2020.space_corrections(prototype, axes, hubbard=self.source == MP_UNCORRECTED)
         for site, fraction in enumerate(prototype.fractions):
             if "S" in axes[site]:
                 anion = along(axes, site, "S".__eq__) & _sulphur_is_anion(prototype, axes, site)
@@ -133,7 +130,7 @@ class _ToMP2020(Conversion):
 
 _CONVERSIONS = (
     _ToMP2020(PBE, MP_2020, hubbard=True),
-    _ToMP2020(MP_UNCORRECTED, MP_2020, hubbard=True),
+    _ToMP2020(MP_UNCORRECTED, MP_2020),
     # From pymatgen's legacy corrections: the anion terms for O and S, and for H, N, F and Cl the
     # fitted energy of the element less its PBE energy. Nothing is fitted here.
     Conversion(

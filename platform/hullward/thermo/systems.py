@@ -71,26 +71,21 @@ class SystemHull:
         )
 
     @cached_property
-    def _pymatgen(self) -> list[PDEntry]:
+    def diagram(self) -> PhaseDiagram:
+        """Each entry's `attribute` is a dict with its origin, source and ids. Energies are of formation."""
         compositions = (Composition(parse_formula(entry.formula)) for entry in self.entries)
-        return [
+        entries = [
             PDEntry(composition, entry.e_form * composition.num_atoms, entry.formula, entry._asdict())
             for composition, entry in zip(compositions, self.entries, strict=True)
         ]
-
-    @cached_property
-    def diagram(self) -> PhaseDiagram:
-        """Each entry's `attribute` is a dict with its origin, source and ids. Energies are of formation."""
-        return PhaseDiagram(self._pymatgen, [Element(symbol) for symbol in self.elements])
+        return PhaseDiagram(entries, [Element(symbol) for symbol in self.elements])
 
     @cached_property
     def facets(self) -> np.ndarray:
         """(n_facets, elements): the entries at the corners of each region of the hull."""
         first = {entry.formula: index for index, entry in reversed(list(enumerate(self.entries)))}
-        corners = [
-            [first[self.diagram.qhull_entries[i].name] for i in facet] for facet in self.diagram.facets
-        ]
-        return np.array(sorted(map(sorted, corners)))
+        places = np.array([first[entry.name] for entry in self.diagram.qhull_entries])
+        return np.unique(np.sort(places[np.array(self.diagram.facets)]), axis=0)
 
     @cached_property
     def potentials(self) -> np.ndarray:
@@ -116,27 +111,46 @@ class SystemHull:
         return sorted({pair for facet in self.facets.tolist() for pair in itertools.combinations(facet, 2)})
 
     def rows(self) -> list[dict[str, Any]]:
-        """`PHASE_COLUMNS` for every entry. A decomposition gives each product's share of the atoms."""
+        """`PHASE_COLUMNS` for every entry, and its decomposition's `products` as shares of the atoms."""
+        return [dict(row) for row in self._rows]
+
+    @cached_property
+    def _rows(self) -> list[dict[str, Any]]:
         published = [entry for entry in self.entries if entry.origin == REFERENCE]
         apart = np.full(len(self.entries), np.nan)
         if published:
             alone = self if len(published) == len(self.entries) else SystemHull(self.elements, published)
             apart = self.energies - alone.hull_energies(self.fractions)
-        return [
-            entry._asdict()
-            | {
-                "e_above_hull": float(self.distances[index]),
-                "stable": bool(self.distances[index] == 0),
-                "e_above_reference_hull": float(apart[index]),
-                "decomposition": self._decomposition(index) if self.distances[index] else "",
-            }
-            for index, entry in enumerate(self.entries)
-        ]
+        rows = []
+        for index, entry in enumerate(self.entries):
+            products = self._products(self.fractions[index]) if self.distances[index] else {}
+            rows.append(
+                entry._asdict()
+                | {
+                    "e_above_hull": float(self.distances[index]),
+                    "stable": bool(self.distances[index] == 0),
+                    "e_above_reference_hull": float(apart[index]),
+                    "decomposition": " + ".join(f"{share:.3f} {name}" for name, share in products.items()),
+                    "products": products,
+                }
+            )
+        return rows
 
-    def _decomposition(self, index: int) -> str:
-        products = self.diagram.get_decomposition(self._pymatgen[index].composition)
-        ordered = sorted((-share, product.name) for product, share in products.items())  # type: ignore[attr-defined]
-        return " + ".join(f"{-share:.3f} {name}" for share, name in ordered)
+    @cached_property
+    def _to_shares(self) -> np.ndarray:
+        """(n_facets, elements, elements): from atom fractions to the shares of each region's corners."""
+        return np.linalg.inv(self.fractions[self.facets])
+
+    def _products(self, fractions: np.ndarray) -> dict[str, float]:
+        """The largest share first. pymatgen's `get_decomposition` tries the regions one by one."""
+        planes = self.potentials @ fractions
+        touching = np.flatnonzero(planes > planes.max() - 1e-6)
+        shares = fractions @ self._to_shares[touching]
+        # Regions can lie in one plane. The composition is inside the one where no share is negative.
+        inside = shares.min(axis=1).argmax()
+        corners = zip(shares[inside].round(9).tolist(), self.facets[touching[inside]], strict=True)
+        ordered = sorted((-share, self.entries[corner].formula) for share, corner in corners if share > 1e-8)
+        return {formula: -share for share, formula in ordered}
 
     def potential_ranges(self) -> list[dict[str, Any]]:
         """For each stable phase, `mu_X_min` and `mu_X_max` of each element X, in eV above pure X.

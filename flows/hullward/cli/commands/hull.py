@@ -59,7 +59,7 @@ def command(
 
     elements = parse_elements(system)
     gathered = gather(elements, **selection)
-    second = method_hull(elements, overlay) if overlay else None
+    second = method_hull(elements, overlay, gathered.scale) if overlay else None
     if potential:
         from hullward.db.exchange_files import Reading, read_structures
         from hullward.flows.free_energy_potentials import store_potential
@@ -68,6 +68,8 @@ def command(
         extra = read_structures(structures, Reading(labels=False))
         second, overlay = potential_hull(gathered.hull, stored, extra, ceiling), stored["name"]
     summary = write_hull(gathered, out, second, overlay or "", ceiling)
-    marked = (name + " (predicted)" * (name in summary["stable_predictions"]) for name in summary["stable"])
+    marks = dict.fromkeys(summary["stable_predictions"], " (predicted)")
+    marks |= dict.fromkeys(summary["stable_labels"], " (your label)")
+    marked = (name + marks.get(name, "") for name in summary["stable"])
     click.echo(f"{summary['n_phases']:,} phases on the scale {summary['scale']}. Stable: {', '.join(marked)}")
     click.echo(f"Report: {out / 'report.html'}")
