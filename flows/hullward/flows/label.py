@@ -19,6 +19,7 @@ from hullward.db.calculations import (
     save_outcomes,
     save_work,
 )
+from hullward.db.connection import patiently
 from hullward.db.structures import load_structures, save_structures, to_atoms
 from hullward.engines import CalculationError, Engine, Task
 from hullward.engines.checks import check_structure
@@ -117,7 +118,7 @@ def split_by_cost(costs: dict[Calculation, float], limit: float) -> Iterator[lis
 def _compute(engines: dict[str, Engine], todo: list[Calculation], maker: LabelMaker) -> int:
     """Keep all cores busy and store each outcome as it comes.
 
-    What another process is computing is waited for.
+    What another process is computing is waited for. So is a database that goes away: calculations go on.
     """
     cores = usable_cores()
     count = max(1, cores // max(engine.cores or cores for engine in engines.values()))
@@ -133,21 +134,14 @@ def _compute(engines: dict[str, Engine], todo: list[Calculation], maker: LabelMa
         while waiting or elsewhere or workers.busy:
             while waiting and (wanted := workers.wanted):
                 group = [waiting.popleft() for _ in range(min(wanted, len(waiting)))]
-                taken = claims.take([calculation.label for calculation in group])
+                taken, mine = patiently(_claim, claims, group, maker.retry)
                 elsewhere += (calculation for calculation in group if calculation.label not in taken)
-                mine = missing(
-                    [calculation for calculation in group if calculation.label in taken], maker.retry
-                )
-                claims.release(taken - {calculation.label for calculation in mine})
                 bar.update(len(taken) - len(mine))
-                requests = []
-                for c, structure in zip(
-                    mine, store.stream(Structure, (c.structure for c in mine)), strict=True
-                ):
-                    running[c.label] = c, structure
-                    requests.append(
-                        Request(c.label, specs[c.method], to_atoms(structure), c.task, maker.every)
-                    )
+                running |= {c.label: (c, structure) for c, structure in mine}
+                requests = [
+                    Request(c.label, specs[c.method], to_atoms(structure), c.task, maker.every)
+                    for c, structure in mine
+                ]
                 if requests:
                     workers.submit(requests)
             if not workers.busy and elsewhere:
@@ -157,9 +151,9 @@ def _compute(engines: dict[str, Engine], todo: list[Calculation], maker: LabelMa
                 if workers.busy
                 else []
             )
-            save_outcomes(finished)
-            claims.release([outcome.key for *_, outcome in finished])
-            claims.renew()
+            patiently(save_outcomes, finished)
+            patiently(claims.release, [outcome.key for *_, outcome in finished])
+            patiently(claims.renew)
             for _, structure, outcome in finished:
                 if isinstance(outcome.result, CalculationError):
                     log.warning(
@@ -172,12 +166,19 @@ def _compute(engines: dict[str, Engine], todo: list[Calculation], maker: LabelMa
     return computed
 
 
+def _claim(
+    claims: Claims, group: list[Calculation], retry: bool
+) -> tuple[set[str], list[tuple[Calculation, dict[str, Any]]]]:
+    """The labels that no other process is computing, and those still to do with their raw structures."""
+    taken = claims.take([calculation.label for calculation in group])
+    mine = missing([calculation for calculation in group if calculation.label in taken], retry)
+    claims.release(taken - {calculation.label for calculation in mine})
+    return taken, list(zip(mine, store.stream(Structure, (c.structure for c in mine)), strict=True))
+
+
 @dataclass(frozen=True)
 class Labelled:
-    """`labels` are the ids of the finished labels, in the order of the structures.
-
-    `failed` counts by cause.
-    """
+    """The ids of the finished `labels`, in the order of the structures, and the failures by cause."""
 
     method: str
     labels: list[str]

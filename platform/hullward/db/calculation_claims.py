@@ -1,12 +1,13 @@
 """Claims on labels in the making, so that two processes never compute the same one."""
 
 import contextlib
+import os
 import socket
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 import psutil
 from pymongo import WriteConcern
@@ -22,11 +23,30 @@ _RENEWAL_SECONDS = 30
 _departed: set[str] = set()
 
 
+def this_process() -> dict[str, Any]:
+    """The `host` and `pid` by which others can tell whether this process lives."""
+    # Containers may share the machine's name and still number their processes apart.
+    numbering = ""
+    with contextlib.suppress(OSError):
+        numbering = f" {os.readlink('/proc/self/ns/pid')}"
+    return {"host": socket.gethostname() + numbering, "pid": os.getpid()}
+
+
+def has_ended(process: Mapping[str, Any]) -> bool:
+    """Whether that process is known to be gone. Of one on another machine, nothing is known."""
+    if process["host"] != this_process()["host"]:
+        return False
+    try:
+        return bool(psutil.Process(process["pid"]).status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True
+
+
 class Claims:
     """This process's claims. Leaving the block gives them up; those of a killed process lapse."""
 
     def __init__(self) -> None:
-        self._owner = {"host": socket.gethostname(), "pid": psutil.Process().pid, "owner": uuid.uuid4().hex}
+        self._owner = {**this_process(), "owner": uuid.uuid4().hex}
         self._mine = {"owner": self._owner["owner"]}
         # A claim that a crash of the server loses costs nothing, so none waits for the disk.
         self._claims = store.collection(Claim).with_options(write_concern=WriteConcern(w=1, j=False))
@@ -41,7 +61,7 @@ class Claims:
         _departed.discard(self._mine["owner"])
 
     def take(self, labels: Collection[str]) -> set[str]:
-        """Claim those of the labels that no living process has claimed, and return them."""
+        """Claim those of the labels that no other living process has claimed, and return them."""
         if not labels:
             return set()
         among = {"_id": {"$in": list(labels)}}
@@ -67,13 +87,5 @@ class Claims:
             self._renewed = time.monotonic()
 
     def _has_lapsed(self, claim: dict) -> bool:
-        if claim["owner"] in _departed:
-            return True
-        if now().replace(tzinfo=None) - claim["renewed"].replace(tzinfo=None) > LEASE:
-            return True
-        if claim["host"] != self._owner["host"]:
-            return False
-        try:
-            return bool(psutil.Process(claim["pid"]).status() == psutil.STATUS_ZOMBIE)
-        except psutil.NoSuchProcess:
-            return True
+        silence = now().replace(tzinfo=None) - claim["renewed"].replace(tzinfo=None)
+        return claim["owner"] in _departed or silence > LEASE or has_ended(claim)

@@ -2,7 +2,10 @@
 
 import os
 import re
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import ParamSpec, TypeVar
 
 import mongoengine
 from pymongo.database import Database
@@ -15,8 +18,12 @@ from hullward.schemas import ALIAS, DOCUMENTS, Schema, migrations
 from hullward.settings import Settings, load_settings
 
 TIMEOUT_MS = 5000
+OUTAGE = 600.0  # seconds for which work in progress waits for a database that has gone away
 JOBS = "jobs"
 _UNAUTHORIZED, _AUTHENTICATION_FAILED = 13, 18
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -81,9 +88,27 @@ def _open(settings: Settings) -> Database:
         _check_schema(opened)
     except (PyMongoError, mongoengine.ConnectionFailure, ValueError, OSError) as error:
         mongoengine.disconnect(ALIAS)
-        raise DatabaseError(explain(error)) from None
+        kind = server.DatabaseAway if isinstance(error, ConnectionFailure) else DatabaseError
+        raise kind(explain(error)) from None
     _current = _Connection(opened, settings, uri, embedded, os.getpid())
     return opened
+
+
+def patiently(step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run a step that may be repeated, again and again while the database is away."""
+    deadline = None
+    while True:
+        try:
+            database()
+            return step(*args, **kwargs)
+        except (ConnectionFailure, server.DatabaseAway) as error:
+            if deadline is None:
+                deadline = time.monotonic() + OUTAGE
+                said = explain(error) if isinstance(error, ConnectionFailure) else error
+                log.warning("%s. Waiting for up to %g minutes", said, OUTAGE / 60)
+            elif time.monotonic() > deadline:
+                raise
+            time.sleep(1.0)
 
 
 def secret_uri() -> str:
@@ -104,7 +129,9 @@ def describe(settings: Settings) -> str:
     """Where the database is, without credentials or options."""
     if not settings.uri:
         return f"the private server in {settings.home}"
-    return re.sub(r"//.*@", "//", settings.uri.get_secret_value()).partition("?")[0]
+    address, _, options = settings.uri.get_secret_value().partition("?")
+    # With an @ after the ?, a password may be on either side of it.
+    return "the server in the URI" if "@" in options else re.sub(r"//.*@", "//", address)
 
 
 def explain(error: Exception) -> str:

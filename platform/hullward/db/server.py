@@ -27,6 +27,10 @@ from hullward.progress import log
 PATIENCE = 120.0  # seconds; recovery after a crash replays the journal
 
 
+class DatabaseAway(DatabaseError):
+    """The server does not answer, but may do so later."""
+
+
 @dataclass(frozen=True)
 class Server:
     process: psutil.Process
@@ -89,7 +93,7 @@ def start(home: Path) -> Server:
                 )
                 return server
             _end(server)
-    raise DatabaseError(
+    raise DatabaseAway(
         f"MongoDB did not start: {_last_complaint(home / 'mongod.log')} (see {home / 'mongod.log'}). "
         "If another machine uses this home, stop the server there or set HULLWARD_URI"
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hullward.db import store
 from hullward.db.campaigns import campaign_status, find_campaign
+from hullward.db.connection import patiently
 from hullward.errors import InputError
 from hullward.progress import log
 from hullward.schemas import Campaign, Task
@@ -77,9 +78,9 @@ def run(name: str | None, interval: float, workers: int | None) -> None:
     count = load_loop(campaign).workers() if workers is None else workers
     with helpers(count - 1, campaign):
         while True:
-            if (line := tick(campaign)) != said:
+            if (line := patiently(tick, campaign)) != said:
                 log.info("%s: %s", campaign, said := line)
-            status = campaign_status(campaign)
+            status = patiently(campaign_status, campaign)
             if status["state"] != "running" and (count < 2 or "running" not in status["queue"]):
                 return
             if not (count and work(campaign=campaign)):

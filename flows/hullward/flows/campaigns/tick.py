@@ -21,8 +21,6 @@ from hullward.schemas import Campaign, Round, Task
 from hullward.settings import load_settings
 
 STRAGGLERS = 0.2  # the share of a batch that the next round does not wait for
-# No fault of the task's: the database went away, or the worker was told to stop.
-_INTERRUPTIONS = ("pymongo.errors.", "hullward.errors.DatabaseError", "KeyboardInterrupt", "SystemExit")
 
 
 def tick(name: str) -> str:
@@ -62,10 +60,10 @@ def _collect(pad: LaunchPad, name: str) -> set[str]:
     for firework in fireworks:
         tags, state = firework["spec"]["hullward"], firework["state"]
         workflow = workflows.get(firework["fw_id"])
-        if state in {"COMPLETED", "FIZZLED"}:
+        if state in recovery.ENDED:
             # A lock means that its worker is still writing.
             over = not (workflow and "locked" in workflow) or recovery.is_abandoned(pad, firework, lease)
-        elif state in {"RUNNING", "RESERVED"}:
+        elif state in recovery.TAKEN:
             over = recovery.is_abandoned(pad, firework, lease)
         else:
             over = workflow is None
@@ -74,7 +72,7 @@ def _collect(pad: LaunchPad, name: str) -> set[str]:
             continue
         ended.append(firework["fw_id"])
         text = recovery.failure_text(pad, firework) if state == "FIZZLED" else recovery.LOST
-        if text != recovery.LOST and not text.startswith(_INTERRUPTIONS):
+        if not recovery.is_interruption(text):
             jobs.count_failure(tags["task"], tags["attempt"], "error", text)
         else:
             # Changes nothing if the job got as far as writing its result.

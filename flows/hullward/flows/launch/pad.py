@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from jobflow.managers.fireworks import JobFiretask, flow_to_workflow
 from monty.json import MontyDecoder, jsanitize
 from pymongo.errors import PyMongoError
 
+from hullward.db.calculation_claims import this_process
 from hullward.db.connection import TIMEOUT_MS, database, secret_uri
 from hullward.flows.run import job_store
 from hullward.progress import log
@@ -70,7 +70,7 @@ class RunJob(FiretaskBase):
         return action
 
 
-def to_workflow(flow: Flow | Job, **tags: Any) -> Workflow:
+def to_workflow(flow: Flow | Job, /, **tags: Any) -> Workflow:
     """The flow as a workflow. `tags` go into its metadata, and into each firework's `spec.hullward`."""
     return _adopt(flow_to_workflow(flow, metadata=tags), tags)
 
@@ -90,16 +90,13 @@ def _heartbeat(pad: LaunchPad, fw_id: int) -> Iterator[None]:
 
     FireWorks' own pings come hourly unless configured, and end at the first fault.
     """
-    mine = {"fw_id": fw_id, "state": "RUNNING"}
     launch = pad.launches.find_one_and_update(
-        mine,
-        {"$set": {"process": {"host": socket.gethostname(), "pid": os.getpid()}}},
-        sort=[("launch_id", -1)],
+        {"fw_id": fw_id, "state": "RUNNING"}, {"$set": {"process": this_process()}}, sort=[("launch_id", -1)]
     )
     stop, interval = threading.Event(), load_settings().lease / 10
 
     def beat() -> None:
-        while not stop.wait(interval):
+        while launch and not stop.wait(interval):
             with suppress(PyMongoError, ValueError):
                 pad.ping_launch(launch["launch_id"])
 

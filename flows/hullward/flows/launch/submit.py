@@ -3,11 +3,13 @@
 import contextlib
 import io
 import time
+import uuid
 from typing import Any
 
 from fireworks import Workflow
 from jobflow import Flow, Job
 
+from hullward.db.connection import patiently
 from hullward.errors import HullwardError
 from hullward.flows.launch import recovery
 from hullward.flows.launch.pad import launchpad, to_workflow
@@ -16,7 +18,7 @@ from hullward.flows.run import resolve
 
 def submit(flow: Flow | Job) -> int:
     """Queue the flow for workers, and return the id of one of its fireworks."""
-    return add_workflows([to_workflow(flow)])[0]
+    return add_workflows([to_workflow(flow, flow=uuid.uuid4().hex)])[0]
 
 
 def add_workflows(workflows: list[Workflow]) -> list[int]:
@@ -28,18 +30,21 @@ def add_workflows(workflows: list[Workflow]) -> list[int]:
 
 def wait_for(fw_id: int, output: Any, poll: float = 1.0) -> Any:
     """The flow's output once workers have run its workflow, or the error of the job that failed."""
-    pad = launchpad()
-    while True:
-        workflow = pad.workflows.find_one({"nodes": fw_id}, ["state", "fw_states", "locked"])
-        if workflow is None or workflow["state"] in {"DEFUSED", "ARCHIVED"}:
-            raise HullwardError(f"the workflow of firework {fw_id} was cancelled")
-        if workflow["state"] == "COMPLETED":
-            return resolve(output)
-        fizzled = [int(key) for key, state in workflow["fw_states"].items() if state == "FIZZLED"]
-        for firework in pad.fireworks.find({"fw_id": {"$in": fizzled}, "state": "FIZZLED"}, recovery.FIELDS):
-            text = recovery.failure_text(pad, firework)
-            # A lost one is fizzled for a moment on its way back to the queue.
-            if text != recovery.LOST or len(firework["archived_launches"]) >= recovery.MAX_LOSSES:
-                raise HullwardError(f"firework {firework['fw_id']} failed: {text}")
-        recovery.reclaim(pad)
+    launchpad()
+    while not patiently(_is_complete, fw_id):
         time.sleep(poll)
+    return resolve(output)
+
+
+def _is_complete(fw_id: int) -> bool:
+    pad = launchpad()
+    recovery.reclaim(pad)
+    workflow = pad.workflows.find_one({"nodes": fw_id}, ["state", "nodes"])
+    if workflow is None or workflow["state"] in {"DEFUSED", "ARCHIVED"}:
+        raise HullwardError(f"the workflow of firework {fw_id} was cancelled")
+    if workflow["state"] == "COMPLETED":
+        return True
+    failed = {"fw_id": {"$in": workflow["nodes"]}, "state": "FIZZLED", "failure": {"$exists": True}}
+    if firework := pad.fireworks.find_one(failed, ["fw_id", "failure"]):
+        raise HullwardError(f"firework {firework['fw_id']} failed: {firework['failure']}")
+    return False

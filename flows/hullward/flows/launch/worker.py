@@ -8,22 +8,20 @@ import os
 import socket
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 
-from fireworks import FWorker
-from fireworks.core.rocket import Rocket
-from pymongo.errors import ConnectionFailure
+from fireworks import Firework, FWAction, FWorker, LaunchPad
 
-from hullward.db.connection import explain
-from hullward.errors import DatabaseError
+from hullward.db.connection import patiently
+from hullward.errors import HullwardError
+from hullward.flows.launch import recovery
 from hullward.flows.launch.pad import CATEGORIES, OURS, launchpad
-from hullward.flows.launch.recovery import reclaim
 from hullward.progress import log
 from hullward.settings import load_settings, settings_environment
 
 POLL = 1.0  # seconds
 MARGIN = 1.5  # of the longest job so far
-OUTAGE = 600.0  # seconds for which a database that goes away is waited for
 
 
 def remaining_walltime() -> float:
@@ -39,9 +37,11 @@ def work(
     campaign: str | None = None,
 ) -> int:
     """Run jobs, and return how many. An empty queue is watched for `wait` seconds."""
-    launchpad()
-    # One line per job is enough; these would write seven.
-    for name in ("rocket.launcher", "jobflow.core.job", "jobflow.managers.local"):
+    pad = launchpad()
+    if not campaign:
+        patiently(recovery.reclaim, pad)
+    # One line per job is enough; these would write more.
+    for name in ("jobflow.core.job", "jobflow.managers.local"):
         logging.getLogger(name).addFilter(_is_warning)
     # Each job runs in a folder of its own, where the settings must mean the same.
     os.environ.update(settings_environment())
@@ -51,26 +51,16 @@ def work(
         list(categories),
         {"spec.hullward.campaign": campaign} if campaign else OURS,
     )
-    done, longest = 0, 0.0
-    idle_since, down_since = time.monotonic(), math.inf
+    done, longest, idle_since = 0, 0.0, time.monotonic()
     while done < max_jobs:
         start = time.monotonic()
         if start + MARGIN * longest >= deadline:
             log.info("Too little wall time is left for another job")
             break
-        try:
-            ran = _run_one(worker)
-        except (ConnectionFailure, DatabaseError) as error:
-            down_since = min(down_since, time.monotonic())
-            if time.monotonic() - down_since > OUTAGE:
-                raise
-            log.warning("%s. Trying again", error if isinstance(error, DatabaseError) else explain(error))
-            time.sleep(POLL)
-            continue
-        reached, down_since = time.monotonic(), math.inf
-        if ran:
-            done, longest, idle_since = done + 1, max(longest, reached - start), reached
-        elif reached - idle_since >= wait:
+        if _run_one(worker):
+            idle_since = time.monotonic()
+            done, longest = done + 1, max(longest, idle_since - start)
+        elif time.monotonic() - idle_since >= wait:
             break
         else:
             time.sleep(POLL)
@@ -94,8 +84,9 @@ def helpers(count: int, campaign: str) -> Iterator[None]:
 
 def _help(campaign: str) -> None:
     parent = multiprocessing.parent_process()
-    while parent and parent.is_alive():
-        work(wait=POLL, max_jobs=1, campaign=campaign)
+    with contextlib.suppress(KeyboardInterrupt):
+        while parent and parent.is_alive():
+            work(wait=POLL, max_jobs=1, campaign=campaign)
 
 
 def _is_warning(record: logging.LogRecord) -> bool:
@@ -103,23 +94,81 @@ def _is_warning(record: logging.LogRecord) -> bool:
 
 
 def _run_one(worker: FWorker) -> bool:
-    pad = launchpad()
-    if not pad.run_exists(worker) and not reclaim(pad):
+    """Take a firework, run it and record its end. False if there was none.
+
+    FireWorks' own Rocket would swallow Ctrl-C, and would record a finished job as failed if the database
+    were away at that moment.
+    """
+    if not patiently(_has_work, worker):
         return False
     scratch = load_settings().scratch
     if scratch:
         scratch.mkdir(parents=True, exist_ok=True)
-    # FireWorks drops files where it runs.
     with (
         tempfile.TemporaryDirectory(prefix="hullward-launch-", dir=scratch) as folder,
         contextlib.chdir(folder),
     ):
+        firework, launch_id = patiently(_check_out, worker, folder)
+        if firework is None:
+            return False
         try:
-            return bool(Rocket(pad, worker, None).run())
-        except (ValueError, RuntimeError) as error:
-            # A tick took this worker for dead, and has removed its firework.
-            log.warning("A launch could not be recorded: %s", str(error).splitlines()[0])
-            return True
-        finally:
-            # FireWorks keeps a copy of every launch for as long as the LaunchPad object lives.
-            pad.backup_launch_data.clear()
+            (task,) = firework.tasks
+            task.launchpad, task.fw_id = launchpad(), firework.fw_id
+            action = task.run_task(firework.spec)
+        except BaseException as error:
+            stored = {"_exception": {"_stacktrace": traceback.format_exc(), "_details": None}}
+            if isinstance(error, recovery.OUTAGES):
+                log.warning("Firework %d lost the database, and will run again", firework.fw_id)
+            elif isinstance(error, Exception):
+                said = error if isinstance(error, HullwardError) else traceback.format_exc().strip()
+                log.warning("Firework %d failed: %s", firework.fw_id, said)
+            _record(firework, launch_id, FWAction(stored_data=stored, exit=True), "FIZZLED")
+            if not isinstance(error, Exception):
+                raise
+        else:
+            _record(firework, launch_id, action, "COMPLETED")
+    return True
+
+
+def _has_work(worker: FWorker) -> bool:
+    pad = launchpad()
+    # FireWorks would wait five minutes for each lock that a dead worker holds, and then go on without.
+    recovery.break_locks(pad, recovery.SUBMITTED)
+    while not pad.run_exists(worker):
+        if not recovery.reclaim(pad):
+            return False
+    return True
+
+
+def _check_out(worker: FWorker, folder: str) -> tuple[Firework | None, int]:
+    with _writing() as pad:
+        taken: tuple[Firework | None, int] = pad.checkout_fw(worker, folder)
+        return taken
+    return None, 0
+
+
+def _record(firework: Firework, launch_id: int, action: FWAction, state: str) -> None:
+    def write() -> None:
+        with _writing() as pad:
+            recovery.break_locks(pad, {"nodes": firework.fw_id})
+            # Unless this worker was taken for dead, and the job has been handed out again.
+            if pad.fireworks.find_one({"fw_id": firework.fw_id, "launches": launch_id}, ["_id"]):
+                pad.complete_launch(launch_id, action, state)
+
+    patiently(write)
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[LaunchPad]:
+    """The LaunchPad, for a write that may find its firework removed."""
+    pad = launchpad()
+    try:
+        yield pad
+    except (ValueError, RuntimeError) as error:
+        # FireWorks wraps whatever stops it from updating a workflow.
+        if isinstance(error.__context__, recovery.OUTAGES):
+            raise error.__context__ from None
+        log.warning("A launch could not be recorded: %s", str(error).strip().splitlines()[-1])
+    finally:
+        # FireWorks keeps a copy of every launch for as long as the LaunchPad object lives.
+        pad.backup_launch_data.clear()
