@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from hullward.crystals import get_prototype
 from hullward.db import label_tables, tables
-from hullward.db.label_tables import read_labels
+from hullward.db.label_tables import read_compositions, read_labels
 from hullward.errors import InputError, ProgramError
 
 ELPASOLITE = get_prototype("elpasolite")
@@ -32,6 +32,9 @@ def read(folder, content, prototype=ELPASOLITE):
         "My runs, March\n\n A , B , C , D , e_form,\nAL, na, K, F, -3.2,\nNa,N,Cs,Cl,1.25E-1,",
         'note,composition,formation energy\n"two\nlines",K2AlNaF6,"-3,2"\n,Cs2NaNCl6,+.125',
         "A\tB\tC\tD\te_form\ta\tc\nAl\tNa\tK\tF\t-3.2\t8\t8\nNa\tN\tCs\tCl\t0.125\t9\t9\n".encode("utf-16"),
+        "formula,e_form,a,b,c,d\nAlNaK2F6,–3.2,8,8,8,2\nNaNCs2Cl6,0.125 000,9,9,9,2\n".encode("cp1252"),
+        "A site;B site;C site;D site;a (Å);E_form;\nAl;Na;K;F;8;- 3,2;a note\nNa;N;Cs;Cl;9;0,125;\n",
+        "Formula (reduced);e_form\nAl–Na–K–F;-3,2\nNa-N-Cs-Cl;0,125\n",
         "sep=;\nformula;e_form;Gitter (Å)\nAlNaK2F6;-3,2;größer\nNaNCs2Cl6;0,125;\n".encode("cp1252"),
     ],
 )
@@ -53,11 +56,35 @@ def test_energies_survive_any_dialect(tmp_path_factory, separator, newline, enco
     assert [energy for _, energy in read_labels(file, ELPASOLITE, "pbe").rows] == energies
 
 
+@given(st.lists(st.floats(0, 6), min_size=1, max_size=4), st.text("öÅ−₂µ°±Δ案 .-", max_size=8))
+def test_utf8_is_never_taken_for_another_encoding(tmp_path_factory, energies, note):
+    rows = "".join(f"K₂NaAlF₆,−{energy!r},{note}\n" for energy in energies)
+    found = read(tmp_path_factory.getbasetemp(), f"formula,e_form,note\n{rows}")
+    assert [-energy for _, energy in found] == energies
+
+
+def test_formulas_under_the_pattern_are_in_site_order(tmp_path):
+    prototype = get_prototype("ThCr2Si2")
+    found = read(tmp_path, "AB₂C₂,e_form\nBaFe2As2,-0.4\nSi2Ru2Lu,-0.9\n", prototype)
+    assert [sites for sites, _ in found] == [("Ba", "Fe", "As"), ("Lu", "Si", "Ru")]
+    with pytest.raises(InputError, match="name its column AB2C2"):
+        read(tmp_path, "formula,e_form\nBaFe2As2,-0.4\n", prototype)
+    with pytest.raises(InputError, match="disagree"):
+        read(tmp_path, "formula,A,B,C,e_form\nBa-As-Fe,Ba,Fe,As,-0.4\n", prototype)
+    with pytest.raises(InputError, match="has a column site d"):
+        read(tmp_path, "site a,site b,site c,site d,e_form\nAl,Na,K,F,-3\n", prototype)
+
+
+def test_excluded_formulas_are_written_like_labels(tmp_path):
+    (tmp_path / "known.csv").write_text("Formula;\nNaN;\nNa;\nBa-Fe-As;\n")
+    assert read_compositions(tmp_path / "known.csv", get_prototype("ThCr2Si2")) == ["As2BaFe2", "NNa", "Na"]
+
+
 def test_excel(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes only"])
     sheet = book.create_sheet("runs")
-    for row in (["Title"], [], ["Formula", "e_form"], ["AlNaK2F6", -3.2], ["NaNCs2Cl6", "0,125"]):
+    for row in (["Title"], [], ["Formula", "e_form"], ["AlNaK2F6", -3.2, "a note"], ["NaNCs2Cl6", "0,125"]):
         sheet.append(row)
     book.save(tmp_path / "labels.xlsx")
     assert read_labels(tmp_path / "labels.xlsx", ELPASOLITE, "pbe").rows == CLEAN
@@ -85,6 +112,8 @@ def test_nan_is_sodium_nitride(tmp_path):
         ("AlNaK2F6,NaN", "finite"),
         ("AlNaK2F6,-inf", "finite"),
         ("AlNaK2F6,-3,2", "decimal comma"),
+        ("AlNaK2F6,-3.2¹", "not a number"),
+        ("AlNaK2F6,-1 2", "not a number"),
         ("AlNaK2F6,-32.5", "eV/atom"),
         ('AlNaK2F6,"-3\nLiNaK2F6,-2', "quotation mark"),
     ],
@@ -97,7 +126,7 @@ def test_a_bad_row_is_named(tmp_path, row, cause):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("formula,energy\nAlNaK2F6,-3", "no header"),
+        ("formula,energy\nAlNaK2F6,-3", "no header.*Row 1 has 'formula', 'energy', but no e_form"),
         ("formula,e_form (kJ/mol)\nAlNaK2F6,-3", "must be in eV/atom"),
         ("formula,e_form,e_form\nAlNaK2F6,-3,-2", "more than one column"),
         ("formula,A,B,C,D,e_form\nAlNaK2F6,Al,Li,K,F,-3", "disagree"),
@@ -117,11 +146,18 @@ def test_an_oversized_file_is_not_read(tmp_path):
         read_labels(tmp_path / "big.csv", ELPASOLITE, "pbe")
 
 
+def test_too_many_rows_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_ROWS", 3)
+    assert len(read(tmp_path, "formula,e_form\n" + "AlNaK2F6,-3\n" * 3)) == 3
+    with pytest.raises(InputError, match="limit of 3 rows"):
+        read(tmp_path, "formula,e_form\n" + "AlNaK2F6,-3\n" * 4)
+
+
 def test_written_text_is_no_spreadsheet_formula(tmp_path):
     file = tables.write_table(
-        tmp_path / "out.csv", [{"name": "=1+1", "e": -1.5}, {"e": float("nan")}], ["name", "e"]
+        tmp_path / "out.csv", [{"@name": "=1+1", "e": -1.5}, {"e": float("nan")}], ["@name", "e"]
     )
-    assert file.read_text() == "name,e\n'=1+1,-1.5\n,\n"
+    assert file.read_text() == "'@name,e\n'=1+1,-1.5\n,\n"
 
 
 def test_a_named_set_is_downloaded_once_and_checked(tmp_path, monkeypatch):

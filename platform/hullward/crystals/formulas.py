@@ -20,6 +20,20 @@ _FLAT = re.compile(f"(?:{_TERM.pattern})+")
 Amounts = Mapping[str, float]
 
 
+def plain_text(text: str) -> str:
+    """Subscripts, wide letters and special spaces made plain, and invisible characters dropped.
+
+    Superscripts stay: they mark footnotes and charges, and must not pass for digits.
+    """
+    if text.isascii():
+        return text
+    return "".join(
+        c if unicodedata.decomposition(c).startswith("<super>") else unicodedata.normalize("NFKC", c)
+        for c in text
+        if unicodedata.category(c) != "Cf"
+    )
+
+
 def parse_element(text: str) -> str:
     """The symbol that `text` spells, in any letter case."""
     symbol = str(text).strip().capitalize()
@@ -39,6 +53,11 @@ def split_symbols(text: str) -> list[str]:
     return re.findall(r"[^\s,;\-–−]+", text)
 
 
+def is_list(text: str) -> bool:
+    """Whether this is written like `Ba-Fe-As`, and so is no formula."""
+    return re.search(r"[,;\-–−]", text) is not None
+
+
 def parse_formula(formula: str) -> dict[str, float]:
     """Amounts by element, in the order written. Spaces, brackets and subscripts are read."""
     if len(formula) > MAX_FORMULA_LENGTH:
@@ -51,14 +70,16 @@ def parse_formula(formula: str) -> dict[str, float]:
         if symbol not in ATOMIC_NUMBERS:
             raise InputError(f"{symbol!r} in {formula!r} is not a chemical element")
         amounts[symbol] = amounts.get(symbol, 0.0) + (float(count) if count else 1.0)
-    if not all(amounts.values()):
+    if min(amounts.values()) < 1e-6:
         raise InputError(f"{formula!r} has an element with amount zero")
     return amounts
 
 
 def _flatten(formula: str) -> str:
     """The formula without spaces, subscripts and brackets."""
-    text = "".join(unicodedata.normalize("NFKC", formula).split()).translate(str.maketrans("[]", "()"))
+    # A space between two numbers stays, or CuSO4 5H2O would get 45 atoms of oxygen.
+    text = re.sub(r"(?<![\d\s])\s+|\s+(?![\d\s])", "", plain_text(formula))
+    text = text.translate(str.maketrans("[]", "()"))
 
     def multiply(group: re.Match[str]) -> str:
         factor = float(group["factor"] or 1)

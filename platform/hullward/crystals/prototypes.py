@@ -14,6 +14,7 @@ from ase.data import covalent_radii
 
 from hullward.crystals.formulas import (
     ATOMIC_NUMBERS,
+    is_list,
     parse_element,
     parse_elements,
     parse_formula,
@@ -85,9 +86,12 @@ class Prototype:
             )
         return elements
 
-    def assign(self, formula: str) -> tuple[str, ...]:
-        """The element on each site, from a formula in any order or from a list (`Ba-Fe-As`)."""
-        if "-" in formula or "," in formula:
+    def assign(self, formula: str, ordered: bool = False) -> tuple[str, ...]:
+        """The element on each site, from a list (`Ba-Fe-As`) or a formula.
+
+        The counts place the elements. `ordered` says that those with equal counts are in site order.
+        """
+        if is_list(formula):
             return self.fill(split_symbols(formula))
         amounts = parse_formula(formula)
         unit = sum(amounts.values()) / sum(self.counts)
@@ -99,11 +103,10 @@ class Prototype:
         ):
             raise InputError(f"{formula!r} does not fit {self.name}, whose formula is {self.pattern}")
         elements = tuple(symbol for _, symbol in sorted(zip(sites, found, strict=True)))
-        if len(self.symmetry) < len(like_counted(self.counts)):
+        if not ordered and len(self.symmetry) < len(like_counted(self.counts)):
             raise InputError(
-                f"{formula!r} is ambiguous: {self.name} ({self.pattern}) has different sites with equally "
-                f"many atoms. Name the elements in site order, as {'-'.join(elements)}, or in a table "
-                f"give the columns {', '.join(self.sites)}"
+                f"{formula!r} is ambiguous: {self.name} has different sites with equally many atoms. If it "
+                f"is in site order, write {'-'.join(elements)}, or in a table name its column {self.pattern}"
             )
         return elements
 

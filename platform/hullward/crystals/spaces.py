@@ -20,10 +20,9 @@ def check_size(axes: Axes) -> tuple[int, ...]:
     shape = tuple(map(len, axes))
     if (size := math.prod(shape)) > MAX_FILLINGS:
         raise InputError(
-            f"the search space has {' × '.join(map(str, shape))} = {size:,} crystals ({size * 8e-9:.1f} "
-            "GB per "
-            f"array), and the limit is {MAX_FILLINGS:,}. Narrow the elements, overall or per site, "
-            "or screen it in parts"
+            f"the search space has {' × '.join(map(str, shape))} = {size:,} crystals "
+            f"({size * 8e-9:.1f} GB per array), and the limit is {MAX_FILLINGS:,}. "
+            "Narrow the elements, overall or per site, or screen it in parts"
         )
     return shape
 

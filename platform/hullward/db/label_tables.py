@@ -2,11 +2,11 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hullward.crystals.formulas import parse_formula, reduced_formula
+from hullward.crystals.formulas import is_list, parse_formula, reduced_formula
 from hullward.crystals.prototypes import Prototype, get_prototype
 from hullward.db.tables import Table, parse_number, read_table
 from hullward.errors import InputError, ProgramError, ScaleError
@@ -39,7 +39,7 @@ _ALIASES = {
     "formula_pretty": "formula",
     "formation energy": "e_form",
     "formation_energy_per_atom": "e_form",
-    **{f"site {site}": site for site in "ABCDE"},
+    **{title.format(site): site for site in "ABCDE" for title in ("site {}", "{} site")},
 }
 
 
@@ -85,14 +85,15 @@ def read_labels(source: str | Path, prototype: Prototype, scale: str | None = No
 
 
 def read_compositions(path: Path, prototype: Prototype) -> list[str]:
-    """The reduced formulas in a table that has a `formula` column or a column per site."""
+    """The reduced formulas in a table that has a column of formulas or a column per site."""
 
     def composition(row: dict[str, str]) -> str:
-        if row.get("formula"):
-            return reduced_formula(parse_formula(row["formula"]))
+        formula = row.get("formula") or row.get(prototype.pattern)
+        if formula and not is_list(formula):
+            return reduced_formula(parse_formula(formula))
         return reduced_formula(prototype.amounts(_sites(row, prototype)))
 
-    return sorted(set(read_table(path, [["formula"], prototype.sites], _ALIASES).parse(composition)))
+    return sorted(set(_crystal_table(path, prototype, _ALIASES).parse(composition)))
 
 
 def read_phases(path: Path) -> dict[str, float]:
@@ -103,11 +104,28 @@ def read_phases(path: Path) -> dict[str, float]:
 
 
 def _rows(path: Path, prototype: Prototype, aliases: dict[str, str]) -> list[tuple[tuple[str, ...], float]]:
-    table = _with_energies(read_table(path, [["formula", "e_form"], [*prototype.sites, "e_form"]], aliases))
-    surplus = "ABCDE"[len(prototype.sites) :][:1]
-    if "formula" not in table.columns and surplus and surplus in table.header:
-        raise InputError(f"{table.name} has a column {surplus}, but {prototype.name} has no such site")
+    table = _with_energies(_crystal_table(path, prototype, aliases, "e_form"))
     return table.parse(lambda row: (_sites(row, prototype), _energy(row)))
+
+
+def _crystal_table(path: Path, prototype: Prototype, aliases: dict[str, str], *others: str) -> Table:
+    """A table that names its crystals by formula, by formula in site order, or by site."""
+    namings = (["formula"], [prototype.pattern], prototype.sites)
+    table = read_table(path, [[*naming, *others] for naming in namings], aliases)
+    if "A" not in table.columns:
+        return table
+    if table.columns.keys() & {"formula", prototype.pattern}.difference(prototype.sites):
+        # Beside a formula, columns a, b and c that hold no letters are the cell's lengths.
+        place = table.columns["A"]
+        if not any(cell[:1].isalpha() for _, cells in table.rows for cell in cells[place : place + 1]):
+            return replace(
+                table, columns={c: i for c, i in table.columns.items() if c not in prototype.sites}
+            )
+    elif surplus := "ABCDE"[len(prototype.sites) :][:1]:
+        title = table.header[table.columns["A"]].translate(str.maketrans("Aa", surplus + surplus.lower()))
+        if title in table.header:
+            raise InputError(f"{table.name} has a column {title}, but {prototype.name} has no such site")
+    return table
 
 
 def _with_energies(table: Table) -> Table:
@@ -120,17 +138,18 @@ def _with_energies(table: Table) -> Table:
 
 
 def _sites(row: dict[str, str], prototype: Prototype) -> tuple[str, ...]:
-    symbols = [row.get(site, "") for site in prototype.sites]
-    if not any(symbols):
-        return prototype.assign(row.get("formula", ""))
-    sites = prototype.fill(symbols)
-    if row.get("formula") and reduced_formula(parse_formula(row["formula"])) != reduced_formula(
-        prototype.amounts(sites)
-    ):
-        raise InputError(
-            f"the formula {row['formula']!r} and the sites ({prototype.formula(sites)}) disagree"
-        )
-    return sites
+    """From the columns that the row fills, which must agree."""
+    formula, symbols = row.get("formula", ""), [row.get(site, "") for site in prototype.sites]
+    found = [prototype.fill(symbols)] if any(symbols) else []
+    if ordered := row.get(prototype.pattern):
+        found.append(prototype.assign(ordered, ordered=True))
+    if not found or is_list(formula):
+        found.append(prototype.assign(formula))
+    elif formula and reduced_formula(parse_formula(formula)) != reduced_formula(prototype.amounts(found[0])):
+        raise InputError(f"the formula {formula!r} and the sites ({prototype.formula(found[0])}) disagree")
+    if found[1:] and len(set(map(prototype.canonical, found))) > 1:
+        raise InputError(f"its columns disagree: {' and '.join(map(prototype.formula, found))}")
+    return found[0]
 
 
 def _energy(row: dict[str, str]) -> float:

@@ -2,18 +2,19 @@
 
 import csv
 import io
+import itertools
 import math
 import re
-import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
+from hullward.crystals.formulas import plain_text
 from hullward.errors import InputError
 from hullward.files import write_atomically
 
@@ -41,17 +42,30 @@ class Table:
         for number, cells in self.rows:
             try:
                 if any(cells[len(self.header) :]):
-                    raise InputError("it has more cells than the header. Is a decimal comma not in quotes?")
+                    raise InputError(
+                        "a cell has no title above it. Add one, or put a decimal comma in quotes"
+                    )
                 parsed.append(
                     parse_row({n: cells[i] if i < len(cells) else "" for n, i in self.columns.items()})
                 )
             except InputError as error:
                 faults.append(f"{self.name}, row {number}: {error}")
-                if len(faults) == 10:
+                if len(faults) == 5:
                     break
         if faults:
             raise InputError("\n".join(faults))
         return parsed
+
+
+class _Header(NamedTuple):
+    """The row of a grid that comes nearest to a layout, and the rows below it."""
+
+    name: str
+    number: int
+    cells: list[str]
+    places: dict[str, list[int]]  # of the columns of every layout that it has in full
+    lacking: list[str]
+    below: Grid
 
 
 def read_table(path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[str, str]) -> Table:
@@ -61,29 +75,33 @@ def read_table(path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[st
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
     is_workbook = path.suffix.lower() in WORKBOOKS
-    found = []
+    headers = []
     for name, grid in _sheets(path) if is_workbook else _separations(path):
-        if table := _under_header(name, grid, layouts, aliases):
-            found.append(table)
-            if not is_workbook:
+        if header := _header(name, grid, layouts, aliases):
+            headers.append(header)
+            if not header.lacking and not is_workbook:
                 break
+    found = [header for header in headers if not header.lacking]
     if not found:
-        wanted = ", or ".join(" and ".join(map(repr, layout)) for layout in layouts)
-        raise InputError(f"{path} has no header row with the columns {wanted}")
+        wanted = " or ".join(f"[{', '.join(layout)}]" for layout in layouts)
+        message = f"{path} has no header row with the columns {wanted}"
+        if near := min(headers, key=lambda header: len(header.lacking), default=None):
+            titles = ", ".join(repr(cell[:40]) for cell in near.cells[:12] if cell)
+            message += f". Row {near.number} has {titles}, but no {' or '.join(near.lacking)}"
+        raise InputError(message)
     if len(found) > 1:
-        raise InputError(
-            f"more than one sheet holds such a table: {'; '.join(t.name for t in found)}. Keep one"
-        )
-    if not found[0].rows:
-        raise InputError(f"{found[0].name} has no rows under its header")
-    return found[0]
+        names = "; ".join(header.name for header in found)
+        raise InputError(f"more than one sheet holds such a table: {names}. Keep one")
+    return _under(found[0])
 
 
 def _separations(path: Path) -> Iterator[tuple[str, Grid]]:
     """The file's cells under each separator; the header tells which is right."""
-    decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
+    readings = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
+    )
+    # The library ranks by likeness to prose, and would take a table's − in UTF-8 for âˆ’.
+    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None:
         raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, or as .xlsx")
 
@@ -97,6 +115,9 @@ def _separations(path: Path) -> Iterator[tuple[str, Grid]]:
                     reader.line_num > start and _open_quote(cells, separator)
                 ):
                     raise InputError(f"{path}, row {start}: a quotation mark is not closed")
+                # Under an empty title, a cell after a comma may be the decimals of the one before.
+                while separator == "," and cells and not cells[-1].strip():
+                    cells.pop()
                 yield start, cells
                 start = reader.line_num + 1
         except csv.Error as error:
@@ -125,36 +146,41 @@ def _sheets(path: Path) -> Iterator[tuple[str, Grid]]:
         raise InputError(f"{path} is not a workbook that can be read: {error}") from None
 
 
-def _under_header(
+def _header(
     name: str, grid: Grid, layouts: Sequence[Sequence[str]], aliases: Mapping[str, str]
-) -> Table | None:
-    rows = ((number, [_clean(cell) for cell in cells]) for number, cells in grid)
-    wanted = {column for layout in layouts for column in layout}
-    for number, header in rows:
-        places = {column: _places(column, header, aliases) for column in wanted}
-        complete = [layout for layout in layouts if all(places[column] for column in layout)]
-        if complete:
-            columns = {column: places[column] for layout in complete for column in layout}
-            if twice := next((column for column, found in columns.items() if len(found) > 1), None):
-                raise InputError(f"{name}, row {number}: more than one column could be {twice!r}")
-            body = []
-            for row in rows:
-                if any(row[1]) and row[1] != header and not row[1][0].startswith("# "):
-                    body.append(row)
-                    if len(body) > MAX_ROWS:
-                        raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows")
-            while not header[-1]:
-                header.pop()
-            return Table(name, {column: found[0] for column, found in columns.items()}, header, body)
-        if number >= HEADER_WITHIN:
-            break
-    return None
+) -> _Header | None:
+    """The first row that has a whole layout, or else the one that lacks least. None if none has a part."""
+    rows = ((number, [plain_text(cell).strip() for cell in cells]) for number, cells in grid)
+    partial = []
+    for number, cells in itertools.islice(rows, HEADER_WITHIN):
+        places = {column: _places(column, cells, aliases) for layout in layouts for column in layout}
+        gaps = [[column for column in layout if not places[column]] for layout in layouts]
+        whole = {c: places[c] for layout, gap in zip(layouts, gaps, strict=True) if not gap for c in layout}
+        header = _Header(name, number, cells, whole, min(gaps, key=len), rows)
+        if whole:
+            return header
+        if any(places.values()):
+            partial.append(header)
+    return min(partial, key=lambda header: len(header.lacking), default=None)
 
 
-def _clean(cell: str) -> str:
-    if not cell.isascii():
-        cell = "".join(c for c in unicodedata.normalize("NFKC", cell) if unicodedata.category(c) != "Cf")
-    return cell.strip()
+def _under(header: _Header) -> Table:
+    if twice := next((column for column, found in header.places.items() if len(found) > 1), None):
+        titles = " and ".join(repr(header.cells[place]) for place in header.places[twice])
+        raise InputError(
+            f"{header.name}, row {header.number}: more than one column could be {twice!r}: {titles}"
+        )
+    filled = (
+        (number, cells)
+        for number, cells in header.below
+        if any(cells) and cells != header.cells and not cells[0].startswith("# ")
+    )
+    rows = list(itertools.islice(filled, MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"{header.name} has more than the limit of {MAX_ROWS:,} rows")
+    if not rows:
+        raise InputError(f"{header.name} has no rows under its header")
+    return Table(header.name, {name: found[0] for name, found in header.places.items()}, header.cells, rows)
 
 
 def _places(column: str, header: list[str], aliases: Mapping[str, str]) -> list[int]:
@@ -166,12 +192,17 @@ def _places(column: str, header: list[str], aliases: Mapping[str, str]) -> list[
         return re.sub(r"[^a-z0-9]", "", re.sub(r"[(\[].*", "", cell.lower()))
 
     names = {key(name) for name, target in {column: column, **aliases}.items() if target == column}
-    return [i for i, cell in enumerate(header) if key(cell) in names]
+    # A cell that holds a separator is a whole row, cut at the wrong one.
+    found = [i for i, cell in enumerate(header) if key(cell) in names and not re.search("[;\t|]", cell)]
+    # `Site A` wins over `a`.
+    return [i for i in found if len(key(header[i])) > 1] or found
 
 
 def parse_number(text: str) -> float:
-    """A finite number of modest size, with a decimal point or comma and any kind of minus sign."""
-    plain = re.sub("[−–‐]", "-", text).replace(",", ".").replace(" ", "").removeprefix("'")
+    """A finite number, with a decimal point or comma, any kind of minus sign, and digits in threes."""
+    plain = re.sub("[−–—‒‐]", "-", text).replace(",", ".").removeprefix("'")
+    if " " in plain:
+        plain = re.sub(r"(?<=[+-]) +|(?<=\d{3}) (?=\d)", "", plain)
     try:
         number = float(plain)
     except ValueError:
@@ -193,6 +224,6 @@ def write_table(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
+    writer.writerow(map(cell, columns))
     writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
     return write_atomically(path, text.getvalue())
