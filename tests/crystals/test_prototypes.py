@@ -13,6 +13,7 @@ from pymatgen.io.ase import AseAtomsAdaptor
 from hullward.crystals import get_prototype, spaces
 from hullward.crystals.formulas import ATOMIC_NUMBERS, parse_formula, reduced_formula
 from hullward.crystals.prototypes import NAMED, Prototype, like_counted
+from hullward.db.structures import site_document
 from hullward.errors import InputError
 
 ELPASOLITE = get_prototype("elpasolite")
@@ -43,11 +44,22 @@ def test_a_formula_is_assigned_however_it_is_typed(typed):
         ("Na2K2F6", "does not fit"),
         ("alnak2f6", "letter case"),
         ("", "not a chemical"),
+        ("AlNaK2F6¹", "not a chemical"),
+        ("Al2Na2K4F1 2", "not a chemical"),
     ],
 )
 def test_a_bad_formula_is_explained(typed, cause):
     with pytest.raises(InputError, match=cause):
         ELPASOLITE.assign(typed)
+
+
+@given(st.sampled_from(list(NAMED.values())), st.lists(symbols, min_size=4, max_size=4, unique=True))
+def test_equivalent_fillings_and_no_others_share_an_id(prototype, elements):
+    sites = tuple(elements[: len(prototype.sites)])
+    assert prototype.assign(prototype.formula(sites), ordered=True) == sites
+    identity = site_document(prototype, sites)["_id"]
+    same = {p for p in itertools.permutations(sites) if site_document(prototype, p)["_id"] == identity}
+    assert same == set(prototype.images(sites))
 
 
 def test_sites_with_equal_counts_are_not_guessed():
@@ -82,6 +94,12 @@ def test_a_real_elpasolite_file_is_recognised(tmp_path):
         tmp_path / "a.cif"
     )
     assert get_prototype(tmp_path / "a.cif") is ELPASOLITE
+    # As crystallographic databases give it, and as Windows saves it.
+    ions = Structure.from_file(tmp_path / "a.cif")
+    ions.add_oxidation_state_by_element({"Al": 3, "Na": 1, "K": 1, "F": -1})
+    text = "data_global\n_journal_year 1990\n" + ions.to(fmt="cif")
+    (tmp_path / "ions.CIF").write_text(text, "utf-8-sig", newline="\r\n")
+    assert get_prototype(tmp_path / "ions.CIF") is ELPASOLITE
 
 
 def test_five_sites_from_a_file(tmp_path):

@@ -1,4 +1,5 @@
 import gzip
+import weakref
 
 import ase.io
 import numpy as np
@@ -6,13 +7,18 @@ import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.stress import voigt_6_to_full_3x3_stress
+from hypothesis import given
+from hypothesis import strategies as st
 from pymatgen.core import Lattice, Structure
 from pymatgen.core.structure_matcher import StructureMatcher
 
-from hullward.db.exchange import import_frames
-from hullward.db.exchange_files import Reading, read_structures
+from hullward.db import store
+from hullward.db.exchange_files import Reading, read_structures, stream_structures
+from hullward.db.exchange_import import import_frames
 from hullward.db.exchange_keys import Keys
 from hullward.errors import InputError
+from hullward.progress import log
+from hullward.schemas import Label
 
 
 def triclinic(strain=0.0):
@@ -88,6 +94,91 @@ def test_bad_frames_are_named_and_nothing_is_stored(db, cli, tmp_path, text, mes
 def test_a_chosen_key_wins(tmp_path):
     [atoms] = read(tmp_path, frame("energy=1 REF_energy=2"), keys=Keys(energy="REF_energy"))
     assert atoms.get_potential_energy() == 2
+
+
+def test_keys_in_any_case_and_a_label_left_out(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    text = frame('energy=1 stress_GPa="1 2 3 4 5 6" config_weight=5')
+    for written in (text.lower().replace(":s:", ":S:").replace(":r:", ":R:"), text.upper()):
+        [atoms] = read(tmp_path, written, keys=Keys(stress="none"))
+        assert (str(atoms.symbols), atoms.get_volume()) == ("CuAu", pytest.approx(27))
+        assert atoms.calc.results.keys() == {"energy", "forces"}
+    assert "config_weight, which is not kept" in caplog.text
+
+
+def test_an_import_holds_few_frames_at_a_time(db, tmp_path):
+    (tmp_path / "a.xyz").write_text("".join(frame(f"energy={n}") for n in range(120)))
+    seen, most = [], 0
+
+    def watched():
+        nonlocal most
+        for atoms in stream_structures([tmp_path / "a.xyz"]):
+            seen.append(weakref.ref(atoms))
+            most = max(most, sum(earlier() is not None for earlier in seen))
+            yield atoms
+
+    imported = import_frames(watched())
+    assert most < 5
+    assert (imported.new_labels, imported.lacking) == (120, {"stress": 120})
+    assert [label["energy"] for label in store.stream(Label, imported.labels)] == list(range(120))
+
+
+ROCKSALT = """data_salt
+_chemical_formula_sum 'Na Cl'
+_symmetry_space_group_name_H-M 'F m -3 m'
+_cell_length_a 5.6
+_cell_length_b 5.6
+_cell_length_c 5.6
+_cell_angle_alpha 90
+_cell_angle_beta 90
+_cell_angle_gamma 90
+loop_
+_atom_site_label
+_atom_site_fract_x
+_atom_site_fract_y
+_atom_site_fract_z
+Na1 0 0 0
+Cl1 0.5 0.5 0.5
+"""
+POSCAR = "salt\n1\n0 2.8 2.8\n2.8 0 2.8\n2.8 2.8 0\nNA cl\n1 1\nDirect\n0 0 0\n0.5 0.5 0.5\n"
+
+
+def test_cif_blocks_with_one_name_are_all_read(tmp_path):
+    text = "data_global\n_journal_year 1990\n" + ROCKSALT + ROCKSALT.replace("Na", "K")
+    assert [atoms.get_chemical_formula() for atoms in read(tmp_path, text, "a.cif")] == ["Cl4Na4", "Cl4K4"]
+    assert read(tmp_path, POSCAR, "POSCAR")[0].get_chemical_symbols() == ["Na", "Cl"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.cif", ROCKSALT.replace("F m -3 m", "f m -3 m"), "space group of data_salt"),
+        ("a.cif", ROCKSALT.replace("0.5 0.5 0.5", "0.25 0.25 0.25"), "give NaCl2"),
+        ("a.cif", ROCKSALT.replace("'Na Cl'", "'Na Cl H'"), "not what it states"),
+        ("POSCAR", POSCAR[:-9], "line 10: expected three"),
+        ("POSCAR", POSCAR.replace("1 1", "1 1000000000"), "limit"),
+    ],
+    ids=["group", "counts", "hydrogen", "cut", "huge"],
+)
+def test_a_structure_in_doubt_is_refused(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text, name)
+
+
+@given(
+    st.integers(0, 60), st.integers(0, 3), st.sampled_from(["", " ", "\n", "x", '"', "=", "nan", "9" * 30])
+)
+def test_a_damaged_frame_is_read_with_finite_labels_or_named(tmp_path_factory, place, length, junk):
+    text = frame()
+    start = place * len(text) // 60
+    try:
+        frames = read(tmp_path_factory.getbasetemp(), text[:start] + junk + text[start + length :])
+    except InputError as error:
+        assert "a.xyz" in str(error)
+    else:
+        [atoms] = frames
+        assert len(atoms) == 2
+        assert all(np.isfinite(value).all() for value in atoms.calc.results.values())
 
 
 def test_partial_occupancies_are_named(db, cli, tmp_path):

@@ -9,7 +9,7 @@ from ase.build import bulk
 from hullward.db import store
 from hullward.db.calculations import Calculation, label_document
 from hullward.db.datasets import freeze_dataset
-from hullward.db.exchange import import_frames
+from hullward.db.exchange_import import import_frames
 from hullward.db.potentials import load_potential
 from hullward.flows.mtp import MTPFitMaker
 from hullward.flows.run import run_flow
@@ -72,6 +72,21 @@ def test_fit_from_cfg_files_stored_labels_and_a_start(db, cli, folder, training)
     )
     losses = [json.loads((folder / name / "summary.json").read_text())["loss"] for name in "ab"]
     assert losses[1] < losses[0]
+
+
+def test_labels_under_unusual_keys(db, cli, folder):
+    (folder / "odd.xyz").write_text((folder / "train.extxyz").read_text().replace("energy=", "pbe_energy="))
+    assert "--energy-key" in cli("mtp", "fit", "odd.xyz", *QUICK, "--out", "a", fails=True).output
+    keys = "--energy-key", "pbe_energy", "--stress-key", "none"
+    output = cli("mtp", "fit", "odd.xyz", *keys, "--elements", "cu-al", *QUICK, "--out", "a").output
+    assert "Species in order: Cu Al" in output
+    assert "stress" not in output
+    assert "(40 structures)" in cli("mtp", "errors", "a/potential.mtp", "odd.xyz", *keys).output
+    assert "Wrote 40 " in cli("mtp", "convert", "odd.xyz", "--to", "usual.extxyz", *keys).output
+    energies = [
+        [a.get_potential_energy() for a in ase.io.read(f"{n}.extxyz", ":")] for n in ("usual", "train")
+    ]
+    assert energies[0] == energies[1]
 
 
 def test_the_job_weighs_by_multiplicity_and_skips_failures(db, training):

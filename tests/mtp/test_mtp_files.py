@@ -2,6 +2,9 @@ import ase.io
 import numpy as np
 import pytest
 from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hullward.errors import InputError
 from hullward.mtp import MTPCalculator, Potential, read_cfg, read_mtp, write_cfg
@@ -70,6 +73,27 @@ def test_labels_read_back(training, tmp_path):
             np.testing.assert_allclose(back.calc.results[name], value, rtol=1e-14)
 
 
+@given(
+    st.lists(st.sampled_from(["Na", "N"]), min_size=1, max_size=4),
+    st.sets(st.sampled_from(["energy", "forces", "stress"])),
+    st.sampled_from([str, str.lower, str.upper, lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n")]),
+    st.integers(0, 1000),
+)
+def test_any_cfg_reads_back_however_it_is_saved(tmp_path_factory, symbols, names, saved, seed):
+    rng, path = np.random.default_rng(seed), tmp_path_factory.getbasetemp() / "any.cfg"
+    atoms = Atoms(symbols, rng.normal(size=(len(symbols), 3)), cell=rng.normal(size=(3, 3)), pbc=True)
+    shapes = {"energy": None, "forces": (len(atoms), 3), "stress": 6}
+    labels = {name: rng.normal(size=shapes[name]) for name in sorted(names)}
+    atoms.calc = SinglePointCalculator(atoms, **labels)
+    write_cfg(path, [atoms], ["Na", "N"])
+    path.write_bytes(saved(path.read_text()).encode())
+    [back] = read_cfg(path, ["Na", "N"])
+    assert back == atoms
+    assert set(back.calc.results if back.calc else ()) == names
+    for name, value in labels.items():
+        np.testing.assert_allclose(back.calc.results[name], value, rtol=1e-14)
+
+
 @pytest.mark.parametrize("name", ["a.mtp", "a.almtp"])
 def test_every_truncation_is_refused(fitted, tmp_path, name):
     path = tmp_path / name
@@ -92,6 +116,7 @@ def test_every_truncation_is_refused(fitted, tmp_path, name):
         ("times = {{0, 0,", "times = {{17, 0,", "not defined"),
         ("min_dist = 1.5", "min_dist = 7", "must exceed"),
         ("scaling = 0.004", "scaling = nan", "not finite"),
+        ("species_count", "version = 1.1.0\nspecies_count", "more than one potential"),
         ("1-0\n", "1-1\n", "each pair of species"),
         ("hullward_Al_Cu", "MTP1m", "does not name its 2 species"),
     ],
@@ -125,6 +150,9 @@ def test_a_file_name_cannot_become_a_lammps_command(fitted):
         ("PlusStress", "Stress", "MLIP-1"),
         ("cartes_x", "x", "no columns cartes_x"),
         ("Energy\n", "Energy\n x", "one number"),
+        (" Energy\n", " Energy 1\n Energy\n", "Energy twice"),
+        ("Size\n    2", "Size\n    inf", "not finite"),
+        (" type ", " kind ", "no column type"),
     ],
 )
 def test_damaged_structure_files_are_refused(training, tmp_path, old, new, message):

@@ -3,16 +3,20 @@
 import hashlib
 import json
 import math
+import warnings
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from ase.io.formats import open_with_compression
 from pymatgen.core import Structure
 from pymatgen.core.structure_matcher import StructureMatcher
 
+from hullward.crystals.cif_files import cif_structures
 from hullward.crystals.formulas import write_formula
 from hullward.crystals.prototypes import NAMED, Prototype, like_counted, permutation_group
 from hullward.errors import InputError
+from hullward.progress import log
 
 MAX_SITES = 5
 MAX_BYTES = 10**6
@@ -24,9 +28,7 @@ _MATCHER = StructureMatcher(ltol=0.1, stol=0.25, angle_tol=3, primitive_cell=Fal
 
 
 def read_prototype(path: Path) -> Prototype:
-    """Each element of the file becomes a site: the rarest first, and among equals the least
-    electronegative.
-    """
+    """Each element becomes a site: the rarest first, and among equals the least electronegative."""
     structure = _read(path)
     symbols = [site.specie.symbol for site in structure.get_sorted_structure()]
     amounts = Counter(symbols)
@@ -34,6 +36,7 @@ def read_prototype(path: Path) -> Prototype:
         raise InputError(f"{path} has {len(amounts)} elements; a prototype has at most {MAX_SITES} sites")
     elements = sorted(amounts, key=amounts.__getitem__)
     counts = tuple(amounts[symbol] // math.gcd(*amounts.values()) for symbol in elements)
+    log.info("Sites of %s: %s", path.name, ", ".join(map("{} = {}".format, "ABCDE", elements)))
 
     cell = structure.get_primitive_structure()
     site_of_atom = [elements.index(site.specie.symbol) for site in cell]
@@ -71,13 +74,23 @@ def _read(path: Path) -> Structure:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a prototype")
     try:
-        structure = Structure.from_file(path)
+        if ".cif" in path.name.lower():
+            with open_with_compression(str(path), "rb") as file:
+                found = list(cif_structures(file.read().decode("utf-8-sig", "replace")))
+        else:
+            with warnings.catch_warnings(action="ignore"):
+                found = [Structure.from_file(path)]
     except Exception as error:  # Each of pymatgen's parsers fails in its own way.
+        cause = " ".join(str(error).split())[:300]
         raise InputError(
-            f"{path} is not a structure file that pymatgen reads (CIF, POSCAR, …): {error}"
+            f"{path} is not a structure file that can be used (CIF, POSCAR, …): {cause}"
         ) from None
+    if len(found) != 1:
+        raise InputError(f"{path} is not a structure file with one structure: it holds {len(found)}")
+    [structure] = found
     if not structure.is_ordered:
         raise InputError(f"{path} has partial occupancies; a prototype needs one element on each position")
     if len(structure) > MAX_ATOMS:
         raise InputError(f"{path} has {len(structure)} atoms; a prototype has at most {MAX_ATOMS}")
-    return structure
+    # Fe²⁺ would match no filling of the sites, as those are made of elements.
+    return structure.remove_oxidation_states()

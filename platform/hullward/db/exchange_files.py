@@ -55,37 +55,56 @@ def read_structures(paths: Iterable[Path], reading: Reading = Reading()) -> list
     `info["source"]` says where one came from. `info["program"]`, `info["settings"]` and
     `info["pseudopotentials"]` are there if a DFT code's output states them.
     """
-    return [atoms for path in paths for atoms in _read_file(Path(path), reading)]
+    return list(stream_structures(paths, reading))
 
 
-def _read_file(path: Path, reading: Reading) -> list[Atoms]:
+def stream_structures(paths: Iterable[Path], reading: Reading = Reading()) -> Iterator[Atoms]:
+    """As `read_structures`, one at a time. A fault is raised when the stream comes to it."""
+    for path in map(Path, paths):
+        bare, labelled, fixed = None, False, False
+        for atoms in _frames(path, reading):
+            if not reading.labels:
+                atoms.calc = None
+            labelled, fixed = labelled or bool(atoms.calc), fixed or bool(atoms.constraints)
+            bare = bare or (None if atoms.calc else atoms.info["source"])
+            if bare and labelled:
+                raise InputError(f"{bare} has no energy, though other frames of the file have one")
+            yield atoms
+        if fixed and not reading.labels:
+            log.warning("%s fixes some atoms. A relaxation moves them all the same", path)
+
+
+def default_name(path: Path) -> str:
+    """What the labels of a file are called, unless their user names them."""
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+def _frames(path: Path, reading: Reading) -> Iterator[Atoms]:
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**9} GB. Split it")
-    frames: list[Atoms] = []
-    kind = reading.format or "a structure file"
+    kind, atoms = reading.format or "a structure file", None
     try:
         kind = reading.format or _format_of(path)
-        with warnings.catch_warnings(action="ignore"):
-            frames.extend(READERS[kind](path, reading))
+        for atoms in _extxyz(path, reading) if kind == "extxyz" else _parsed_whole(path, kind, reading):
+            yield atoms
     except InputError:
         raise
     except Exception as error:  # the parsers raise all kinds for a malformed file
         raise InputError(f"{path} cannot be read as {kind}: {_words(error)}") from None
-    if not frames:
+    if atoms is None:
         raise InputError(f"{path} holds no structure" + (" with a converged energy" * (kind in _RUNS)))
+
+
+def _parsed_whole(path: Path, kind: str, reading: Reading) -> list[Atoms]:
+    with warnings.catch_warnings(action="ignore"):
+        frames = list(_WHOLE[kind](path, reading))
     if kind in _RUNS and not reading.all_steps:
         frames = frames[-1:]
     for number, atoms in enumerate(frames, 1):
-        source = atoms.info.setdefault("source", f"{path}, structure {number}" if frames[1:] else str(path))
-        check_structure(atoms, source)
-        if not reading.labels:
-            atoms.calc = None
-    if reading.labels and any(atoms.calc for atoms in frames) and (bare := [a for a in frames if not a.calc]):
-        raise InputError(f"{bare[0].info['source']} has no energy, though other frames of the file have one")
-    if not reading.labels and any(atoms.constraints for atoms in frames):
-        log.warning("%s fixes some atoms. A relaxation moves them all the same", path)
+        atoms.info["source"] = f"{path}, structure {number}" if frames[1:] else str(path)
+        check_structure(atoms, atoms.info["source"])
     return frames
 
 
@@ -115,11 +134,12 @@ def _format_of(path: Path) -> str:
     with _open(path) as file:
         if "Program PWSCF" in file.read(10**5):
             return "pw"
-    raise InputError(f"the format of {path} is not known. Name it with --format: {', '.join(READERS)}")
+    raise InputError(f"the format of {path} is not known. Name it with --format: extxyz, {', '.join(_WHOLE)}")
 
 
 def _extxyz(path: Path, reading: Reading) -> Iterator[Atoms]:
     """Frame by frame, because ASE takes an empty line between frames for the end of the file."""
+    weights: set[str] = set()
     with _open(path) as file:
         lines = enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1)
         starts = ((number, line.strip()) for number, line in lines if line.strip() and line[0] != "#")
@@ -129,9 +149,11 @@ def _extxyz(path: Path, reading: Reading) -> Iterator[Atoms]:
                 raise InputError(
                     f"{where}: expected a number of atoms up to {MAX_ATOMS:,}, not {count[:40]!r}"
                 )
-            body = [line for _, line in itertools.islice(lines, int(count) + 1)]
+            comment, *body = [line for _, line in itertools.islice(lines, int(count) + 1)] or [""]
             try:
-                atoms = next(ase.io.extxyz.read_xyz(io.StringIO("".join([count, "\n", *body]))))
+                atoms = next(
+                    ase.io.extxyz.read_xyz(io.StringIO("".join([count, "\n", _usual_case(comment), *body])))
+                )
                 check_structure(atoms, where)
             except InputError:
                 raise
@@ -139,24 +161,45 @@ def _extxyz(path: Path, reading: Reading) -> Iterator[Atoms]:
                 raise InputError(f"{where} is not extended XYZ: {_words(error)}") from None
             if reading.labels:
                 attach_labels(atoms, reading.keys, where)
+                weights.update(key for key in atoms.info if "weight" in key.lower())
             atoms.info = {key: atoms.info[key] for key in ("method", "config_type") if key in atoms.info}
             atoms.info["source"] = where
             yield atoms
+    if weights:
+        log.warning("%s has %s, which is not kept: its frames count alike", path, ", ".join(sorted(weights)))
+
+
+def _usual_case(comment: str) -> str:
+    """The keys that give a frame its form, as ASE spells them. GPUMD and others write them in any case."""
+    for key in ("Lattice", "Properties", "pbc"):
+        if not re.search(rf"\b{key}\s*=", comment):
+            comment = re.sub(rf"(?i)\b{key}\s*=", f"{key}=", comment)
+    return re.sub(r"(?i)\b(species(?=:S:)|pos(?=:R:))", lambda column: column[0].lower(), comment)
 
 
 def _poscar(path: Path, reading: Reading) -> Iterator[Atoms]:
-    text = _whole(path)
+    lines = _whole(path).split("\n")
+    if len(lines) < 9:
+        raise EOFError
     # ASE would guess the elements from the comment.
-    if re.match(r"(.*\n){5}\s*\d", text):
-        raise InputError(f"{path} names no elements. Add them as line 6, above the counts")
-    yield ase.io.read(io.StringIO(text), format="vasp")  # type: ignore[misc]
+    if lines[5].lstrip()[:1].isdigit():
+        raise InputError(f"{path} names no elements on line 6. They belong there, above the counts")
+    lines[5] = " ".join(map(str.capitalize, lines[5].split()))
+    size = sum(map(int, itertools.takewhile(str.isdecimal, lines[6].split())))
+    if size > MAX_ATOMS:
+        raise InputError(f"{path} has {size:,} atoms, and the limit is {MAX_ATOMS:,}")
+    # ASE would take a lone number for all three coordinates.
+    first = 9 if lines[7].lstrip()[:1] in ("S", "s") else 8
+    for number, line in enumerate(lines[first : first + size], first + 1):
+        if len(line.split()) < 3:
+            raise InputError(f"{path}, line {number}: expected three coordinates, not {line[:40]!r}")
+    yield ase.io.read(io.StringIO("\n".join(lines)), format="vasp")  # type: ignore[misc]
 
 
 def _cif(path: Path, reading: Reading) -> Iterator[Atoms]:
-    from pymatgen.io.cif import CifParser
+    from hullward.crystals.cif_files import cif_structures
 
-    parser = CifParser.from_str(_whole(path))
-    for structure in parser.parse_structures(primitive=False, on_error="raise"):
+    for structure in cif_structures(_whole(path)):
         if not structure.is_ordered:
             site = next(site for site in structure if not site.is_ordered)
             raise InputError(f"{path}, site {site.species_string}: {PARTIAL}")
@@ -212,8 +255,7 @@ def _report_unconverged(path: Path, count: int, last: bool, reading: Reading) ->
 
 
 _RUNS = ("vasprun", "pw")
-READERS: dict[str, Callable[[Path, Reading], Iterator[Atoms]]] = {
-    "extxyz": _extxyz,
+_WHOLE: dict[str, Callable[[Path, Reading], Iterator[Atoms]]] = {
     "cif": _cif,
     "poscar": _poscar,
     "vasprun": _vasprun,

@@ -21,7 +21,10 @@ _USUAL = {
 
 
 class Keys(NamedTuple):
-    """The keys to read in place of the usual ones. A key with `virial` in it holds −stress × volume."""
+    """The keys to read in place of the usual ones, or `none` to leave a label out.
+
+    A key with `virial` in it holds −stress × volume.
+    """
 
     energy: str | None = None
     forces: str | None = None
@@ -29,12 +32,12 @@ class Keys(NamedTuple):
 
 
 def attach_labels(atoms: Atoms, keys: Keys, where: str) -> None:
-    """Give `atoms` a calculator with exactly the frame's energy, forces and stress, or none if it
-    has no labels.
-    """
+    """Give `atoms` a calculator with exactly the frame's energy, forces and stress, if it has any."""
     held = {**atoms.info, **atoms.arrays, **(atoms.calc.results if atoms.calc else {})}
     labels = {}
     for quantity, chosen in keys._asdict().items():
+        if chosen == "none":
+            continue
         if chosen and chosen not in held:
             raise InputError(f"{where} has no key {chosen!r}. It has: {', '.join(sorted(held))}")
         names = [chosen] if chosen else _usual_keys(quantity, held, where)
@@ -52,10 +55,12 @@ def _usual_keys(quantity: str, held: dict[str, Any], where: str) -> list[str]:
     names = [name for name in held if _USUAL[quantity].fullmatch(name)]
     if not names:
         stems = {"energy": "energy", "forces": "force", "stress": "stress|virial"}[quantity]
-        if unusual := [name for name in held if re.search(stems, name, re.IGNORECASE)]:
+        if unusual := [
+            name for name in held if re.search(stems, name.lower()) and "weight" not in name.lower()
+        ]:
             raise InputError(
                 f"{where} has no {quantity} under a usual key, but has {', '.join(unusual)}. "
-                f"Name the right one with --{quantity}-key"
+                f"Name the right one with --{quantity}-key, or give it as none"
             )
     # The free energy is the one that the forces are the derivative of.
     superseded = {name.lower().replace("free_", "") for name in names if "free_" in name.lower()}

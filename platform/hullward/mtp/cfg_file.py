@@ -8,14 +8,17 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward.errors import InputError
-from hullward.files import write_atomically
+from hullward.files import replacing
 from hullward.mtp.cells import Cells
 from hullward.mtp.labelled import stored_labels
 from hullward.mtp.potential import check_elements
 
+MAX_ATOMS = 100_000
+_MAX_LINE = 10**6
 _VOIGT = ("xx", "yy", "zz", "yz", "xz", "xy")
 _CARTESIAN, _DIRECT = ([f"{kind}_{axis}" for axis in "xyz"] for kind in ("cartes", "direct"))
 _FORCES = ["fx", "fy", "fz"]
+_COLUMNS = {"id", "type", *_CARTESIAN, *_DIRECT, *_FORCES, *_VOIGT}
 _SECTIONS = {"size", "supercell", "atomdata", "energy", "plusstress", "stress", "feature"}
 
 _Section = tuple[list[str], list[list[str]]]  # the words after its name, and those of each following line
@@ -29,9 +32,9 @@ def read_cfg(path: str | Path, elements: Sequence[str]) -> Iterator[Atoms]:
     elements = tuple(elements)
     check_elements(elements)
     try:
-        with Path(path).open(encoding="utf-8-sig", errors="replace") as lines:
+        with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
             found = False
-            for start, block in _blocks(lines, path):
+            for start, block in _blocks(iter(lambda: file.readline(_MAX_LINE), ""), path):
                 try:
                     yield _parse(block, elements)
                 except ValueError as error:
@@ -47,17 +50,22 @@ def _blocks(lines: Iterable[str], path: str | Path) -> Iterator[tuple[int, list[
     start, block = 0, list[list[str]]()
     for number, line in enumerate(lines, start=1):
         words = line.split()
-        if words == ["BEGIN_CFG"]:
+        mark = words[0].upper() if len(words) == 1 else None
+        if mark == "BEGIN_CFG":
             if start:
                 break
             start, block = number, []
-        elif words == ["END_CFG"]:
+        elif mark == "END_CFG":
             if not start:
                 raise InputError(f"{path}, line {number}: END_CFG has no BEGIN_CFG. Correct the file.")
             yield start, block
             start = 0
         elif words and start:
             block.append(words)
+            if len(block) > MAX_ATOMS + 1000:
+                raise InputError(
+                    f"{path}: the structure at line {start} is past the limit of {MAX_ATOMS:,} atoms."
+                )
     if start:
         raise InputError(f"{path}: the structure at line {start} has no END_CFG. The file is truncated.")
 
@@ -71,18 +79,23 @@ def _parse(block: list[list[str]], elements: tuple[str, ...]) -> Atoms:
             rows.append(words)
         elif name == "feature":
             features |= {key: " ".join(words[2:]) for key in words[1:2]}
+        elif name in sections:
+            raise ValueError(f"it has {words[0]} twice")
         else:
             sections[name] = words[1:], (rows := [])
     if "stress" in sections:
         raise ValueError("its 'Stress' is from MLIP-1 and has no fixed sign, and only 'PlusStress' is read")
     if not {"size", "atomdata"} <= sections.keys():
         raise ValueError("it lacks Size or AtomData")
-    size = int(_number(sections["size"]))
+    if (size := int(_number(sections["size"]))) < 1:
+        raise ValueError("it has no atoms")
     columns = _columns(sections["atomdata"], size, "AtomData")
-    vectors = np.array(sections.get("supercell", ([], []))[1], dtype=float)
+    vectors = _finite(sections.get("supercell", ([], []))[1])
     if vectors.shape not in ((0,), (1, 3), (2, 3), (3, 3)):
         raise ValueError("its Supercell is not up to three rows of three numbers")
     cell = np.vstack([vectors.reshape(-1, 3), np.zeros((3 - len(vectors), 3))])
+    if "type" not in columns and len(elements) > 1:
+        raise ValueError("its AtomData has no column type")
     types = columns.pop("type", np.zeros(size))
     if not np.isin(types, range(len(elements))).all():
         raise ValueError(
@@ -101,6 +114,8 @@ def _parse(block: list[list[str]], elements: tuple[str, ...]) -> Atoms:
     if "plusstress" in sections and len(vectors) == 3:
         if (virial := _take(_columns(sections["plusstress"], 1, "PlusStress"), _VOIGT)) is None:
             raise ValueError("its PlusStress lacks one of " + ", ".join(_VOIGT))
+        if not atoms.cell.volume:
+            raise ValueError("its Supercell has no volume")
         labels["stress"] = -virial[0] / atoms.get_volume()
     atoms.arrays |= {name: values for name, values in columns.items() if name != "id"}
     if any(value is not None for value in labels.values()):
@@ -112,14 +127,22 @@ def _number(section: _Section) -> float:
     words = [*section[0], *(word for row in section[1] for word in row)]
     if len(words) != 1:
         raise ValueError(f"one number was expected in place of {' '.join(words[:8])!r}")
-    return float(words[0])
+    return float(_finite([words]).item())
 
 
 def _columns(section: _Section, size: int, name: str) -> dict[str, np.ndarray]:
     names, rows = section
     if len(rows) != size or any(len(row) != len(names) for row in rows):
         raise ValueError(f"its {name} is not {size} rows of {len(names)} numbers")
-    return dict(zip(names, np.array(rows, dtype=float).T, strict=True))
+    known = [name.lower() if name.lower() in _COLUMNS else name for name in names]
+    return dict(zip(known, _finite(rows).T, strict=True))
+
+
+def _finite(rows: list[list[str]]) -> np.ndarray:
+    values = np.array(rows, dtype=float)
+    if not np.isfinite(values).all():
+        raise ValueError("it has a number that is not finite")
+    return values
 
 
 def _take(columns: dict[str, np.ndarray], names: Sequence[str]) -> np.ndarray | None:
@@ -129,7 +152,8 @@ def _take(columns: dict[str, np.ndarray], names: Sequence[str]) -> np.ndarray | 
 def write_cfg(path: str | Path, frames: Iterable[Atoms], elements: Sequence[str]) -> None:
     """Writes structures, with whatever labels they carry, as types 0, 1, … in the order of `elements`."""
     check_elements(tuple(elements))
-    write_atomically(Path(path), "".join(_format(atoms, elements) for atoms in frames))
+    with replacing(Path(path)) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(_format(atoms, elements) for atoms in frames)
 
 
 def _format(atoms: Atoms, elements: Sequence[str]) -> str:

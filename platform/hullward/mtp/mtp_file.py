@@ -40,6 +40,8 @@ class _Fields:
         parts = re.split(r"(?m)^[ \t]*([a-z_]+(?=[ \t]*=)|radial_coeffs)[ \t]*=?", text)
         entries = list(zip(parts[1::2], map(str.strip, parts[2::2]), strict=True))
         self.values = dict(entries)
+        if [name for name, _ in entries].count("version") > 1:
+            raise InputError("It holds more than one potential.")
         # The radial basis may have a scaling of its own.
         self.scalings = [value for name, value in entries if name == "scaling"]
 
@@ -178,7 +180,7 @@ def _parse_active_set(selection: bytes, columns: np.ndarray) -> ActiveSet | None
 
 def write_mtp(potential: Potential, path: str | Path) -> None:
     data = _format(potential).encode()
-    if Path(path).suffix == ".almtp":
+    if Path(path).suffix.lower() == ".almtp":
         if (active := potential.active_set) is None:
             raise InputError(f"The potential has no active set to put in {path}. Write an .mtp file.")
         weights = int(active.mode == "structure"), 0, 0, int(active.mode == "atom"), active.size_power

@@ -1,8 +1,14 @@
 """`hullward import`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+from hullward.cli.key_options import key_options
+
+if TYPE_CHECKING:
+    from hullward.db.exchange_keys import Keys
 
 
 @click.command("import")
@@ -20,33 +26,25 @@ import click
     help="[default: from each file's name]",
 )
 @click.option("--all-steps", is_flag=True, help="Take every ionic step of a DFT run, not only the last.")
-@click.option(
-    "--energy-key", metavar="KEY", help="The energy's key in extended XYZ, if it is not a usual one."
-)
-@click.option("--forces-key", metavar="KEY", help="The same for forces.")
-@click.option("--stress-key", metavar="KEY", help="The same for stress or virial.")
+@key_options
 def command(
     files: tuple[Path, ...],
     method: str | None,
     name: str | None,
     kind: str | None,
     all_steps: bool,
-    energy_key: str | None,
-    forces_key: str | None,
-    stress_key: str | None,
+    keys: "Keys",
 ) -> None:
     """Store structures and calculations from files.
 
     Reads extended XYZ, CIF, POSCAR, vasprun.xml and the output of pw.x.
     """
     from hullward.db.datasets import freeze_dataset
-    from hullward.db.exchange import import_frames
-    from hullward.db.exchange_files import Reading, read_structures
-    from hullward.db.exchange_keys import Keys
+    from hullward.db.exchange_files import Reading, default_name, stream_structures
+    from hullward.db.exchange_import import import_frames
 
-    frames = read_structures(files, Reading(True, kind, Keys(energy_key, forces_key, stress_key), all_steps))
-    stem = files[0].name.removesuffix(".gz").rsplit(".", 1)[0]
-    imported = import_frames(frames, method, default=stem)
+    stem = default_name(files[0])
+    imported = import_frames(stream_structures(files, Reading(True, kind, keys, all_steps)), method, stem)
     click.echo(
         f"{len(imported.structures)} structures, {len(imported.labels)} labels ({imported.new_labels} new)"
     )
@@ -55,6 +53,5 @@ def command(
         return
     freeze_dataset(name or stem, imported.labels)
     click.echo(f"Data set {name or stem}; method {', '.join(imported.methods)}")
-    for quantity in ("forces", "stress"):
-        if lacking := [atoms for atoms in frames if atoms.calc and quantity not in atoms.calc.results]:
-            click.echo(f"{len(lacking)} have no {quantity}, the first in {lacking[0].info['source']}")
+    for quantity, source in sorted(imported.first_lacking.items()):
+        click.echo(f"{imported.lacking[quantity]} have no {quantity}, the first in {source}")

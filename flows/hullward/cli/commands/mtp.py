@@ -2,21 +2,34 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from hullward.cli.key_options import key_options
 from hullward.cli.options import ListCommand, out_folder, submittable
+
+if TYPE_CHECKING:
+    from hullward.db.exchange_keys import Keys
 
 _LOSS = ("energy", "force", "stress", "size_power", "ridge")
 _UNITS = {"energy": "meV/atom", "force": "meV/Å", "stress": "meV/Å³"}
+
+
+def _species(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> list[str] | None:
+    if not words:
+        return None
+    from hullward.crystals.formulas import parse_element, split_symbols
+
+    return [parse_element(symbol) for symbol in split_symbols(" ".join(words))]
+
 
 _files = click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
 _elements = click.option(
     "--elements",
     multiple=True,
     metavar="EL…",
-    callback=lambda _, __, words: " ".join(words).replace(",", " ").split() or None,
+    callback=_species,
     help="The species in order, for files that only number them.",
 )
 
@@ -81,6 +94,7 @@ def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
 )
 @click.option("--grades", type=click.Choice(["atom", "structure", "none"]), default="atom", show_default=True)
 @click.option("--name", help="Store the potential under this name.")
+@key_options
 @out_folder
 @submittable
 def fit(
@@ -91,6 +105,7 @@ def fit(
     start: str | None,
     grades: Any,
     name: str | None,
+    keys: "Keys",
     out: Path,
     **settings: Any,
 ) -> None:
@@ -105,8 +120,10 @@ def fit(
     loss, elements = {key: settings.pop(key) for key in _LOSS}, settings["elements"]
     maker = MTPFitMaker(loss=loss, grades=None if grades == "none" else grades, **settings)
     first = load_potential(start, elements) if start else None
-    train = import_dataset(files, elements, method) if files else stored_dataset(dataset, method, elements)
-    unseen = import_dataset([test], elements, method if files else None) if test else None
+    train = (
+        import_dataset(files, elements, method, keys) if files else stored_dataset(dataset, method, elements)
+    )
+    unseen = import_dataset([test], elements, method if files else None, keys) if test else None
     model = run_flow(maker.make(train, unseen, first, name))
     _print_summary(export_potential(model, out), out)
 
@@ -135,16 +152,15 @@ def export(name: str, out: Path) -> None:
 @_subcommand("errors")
 @click.argument("potential")
 @_files
-def errors(potential: str, files: tuple[Path, ...], elements: list[str] | None) -> None:
+@key_options
+def errors(potential: str, files: tuple[Path, ...], elements: list[str] | None, keys: "Keys") -> None:
     """Compare a potential with labelled structures."""
     from hullward.db.potentials import load_potential
-    from hullward.flows.mtp_files import read_frames
+    from hullward.flows.mtp_files import stream_frames
     from hullward.mtp import measure_errors
 
     model = load_potential(potential, elements)
-    _print_errors(
-        {"Errors": measure_errors(model, read_frames(files, model.elements, labels=True)).summary()}
-    )
+    _print_errors({"Errors": measure_errors(model, stream_frames(files, model.elements, keys)).summary()})
 
 
 @_subcommand("grade")
@@ -215,10 +231,9 @@ def relax(
 @click.option(
     "--to", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .cfg or .extxyz file."
 )
-def convert(files: tuple[Path, ...], elements: list[str] | None, to: Path) -> None:
+@key_options
+def convert(files: tuple[Path, ...], elements: list[str] | None, to: Path, keys: "Keys") -> None:
     """Convert structures and labels to or from MLIP's .cfg."""
-    from hullward.flows.mtp_files import read_frames, write_frames
+    from hullward.flows.mtp_files import convert_files
 
-    frames = read_frames(files, elements, labels=True)
-    write_frames(to, frames, elements)
-    click.echo(f"Wrote {len(frames):,} structures: {to}")
+    click.echo(f"Wrote {convert_files(files, to, elements, keys):,} structures: {to}")

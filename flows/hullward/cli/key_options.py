@@ -1,0 +1,26 @@
+"""The options of the commands that read labels from extended XYZ."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+
+def key_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options to a command, which gets them as one `Keys` named `keys`."""
+
+    @click.option(
+        "--energy-key", metavar="KEY", help="The energy's key in extended XYZ, if it is not a usual one."
+    )
+    @click.option("--forces-key", metavar="KEY", help="The same for forces.")
+    @click.option("--stress-key", metavar="KEY", help="The same for stress or virial; none leaves it out.")
+    @wraps(function)
+    def command(
+        *, energy_key: str | None, forces_key: str | None, stress_key: str | None, **options: Any
+    ) -> None:
+        from hullward.db.exchange_keys import Keys
+
+        function(keys=Keys(energy_key, forces_key, stress_key), **options)
+
+    return command
