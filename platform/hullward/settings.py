@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 import platformdirs
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from hullward.errors import InputError
 from hullward.toml_files import read_toml, validated
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
@@ -65,9 +66,11 @@ def load_settings() -> Settings:
     for key in _FOLDERS:
         if file and isinstance(values.get(key), str):
             values[key] = file.parent / Path(values[key]).expanduser()
-    return validated(
-        Settings, values, f"{file} or the HULLWARD_* variables" if file else "the HULLWARD_* variables"
-    )
+    source = f"{file} or the HULLWARD_* variables" if file else "the HULLWARD_* variables"
+    try:
+        return validated(Settings, values, source)
+    except SettingsError:
+        raise InputError("HULLWARD_QUEUE is not JSON. Give the queue's keys in hullward.toml") from None
 
 
 def settings_environment() -> dict[str, str]:

@@ -20,7 +20,7 @@ def read_toml(file: Path, model: type[BaseModel]) -> dict[str, Any]:
         if file.stat().st_size > MAX_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
         table = tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"cannot read {file} as TOML in UTF-8: {error}") from None
     return _with_known_keys(table, model, f"{file}")
 

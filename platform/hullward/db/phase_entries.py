@@ -3,6 +3,8 @@
 import gzip
 import json
 import math
+import re
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from hullward.db.label_tables import MAX_ENERGY, read_phases
 from hullward.db.structures import structure_id
 from hullward.errors import InputError, ScaleError
 from hullward.thermo.references import Entry, ReferenceTable, formation_entries
-from hullward.thermo.scales import MP_2020, PBE, parse_scale
+from hullward.thermo.scales import MP_2019, MP_2020, PBE, parse_scale
 
 MAX_BYTES = 10**9
 _CLASSES = ("ComputedEntry", "ComputedStructureEntry", "PDEntry")
@@ -32,18 +34,18 @@ def read_reference(
         if below := next((f for f, e in phases.items() if e < -1e-6 and len(parse_formula(f)) == 1), None):
             raise InputError(f"{path}: the element {below} lies below 0, so these are not formation energies")
         return ReferenceTable(name, scale, credit, phases), []
-    totals, structures = [], []
-    documents = _documents(path)
-    for number, document in enumerate(documents, 1):
+    totals, structures, run_types = [], [], set()
+    for number, document in enumerate(_documents(path), 1):
         try:
             entry, atoms = _entry(document, scale)
+            run_types.add(str((document.get("parameters") or {}).get("run_type") or "").upper())
         except InputError as error:
             raise type(error)(f"{path}, entry {number}: {error}") from None
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
             raise InputError(f"{path}, entry {number} is not a pymatgen entry: {error!r:.200}") from None
         totals.append(entry)
         structures += [] if atoms is None else [atoms]
-    _check_one_functional(documents, path)
+    _check_functional(run_types, scale, path)
     entries = formation_entries(totals, str(path))
     if odd := next((entry for entry in entries if abs(entry.e_form) > MAX_ENERGY), None):
         raise InputError(
@@ -54,13 +56,16 @@ def read_reference(
 
 def _documents(path: Path) -> list[Any]:
     """Plain JSON only: pymatgen's own loader would import whichever modules the file names."""
+    too_large = f"it is larger than the limit of {MAX_BYTES // 10**9} GB"
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(too_large)
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 10**9} GB")
+            raise ValueError(too_large)
         documents = json.loads(content)
-    except (OSError, EOFError, ValueError, RecursionError) as error:
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
         raise InputError(f"{path} cannot be read as JSON: {error}") from None
     if not isinstance(documents, list) or not documents:
         raise InputError(f"{path} holds no list of entries. Write it with monty's dumpfn(entries, FILE)")
@@ -77,10 +82,13 @@ def _entry(document: Mapping[str, Any], scale: str) -> tuple[Entry, Atoms | None
         amounts[symbol] = amounts.get(symbol, 0.0) + float(amount)
     size = sum(amounts.values())
     atoms = to_atoms(document["structure"]) if document.get("structure") else None
-    shift = float(document.get("correction") or 0.0) / size
-    names = [adjustment["name"] for adjustment in document.get("energy_adjustments") or ()]
+    # What `ComputedEntry(correction=…)` adds is written with no name.
+    names = [adjustment.get("name", "manual") for adjustment in document.get("energy_adjustments") or ()]
+    shift = float(document["correction"] if names else document.get("correction") or 0.0) / size
     if scale == PBE and (shift or (document.get("parameters") or {}).get("is_hubbard")):
         raise ScaleError(f"it has a correction or +U, so it is not on the scale {PBE!r}")
+    if scale == MP_2019 and any(name.startswith("MP2020") for name in names):
+        raise ScaleError(f"its corrections are those of the scale {MP_2020!r}, not {MP_2019!r}")
     if scale == MP_2020:
         if other := next((name for name in names if not name.startswith("MP2020")), None):
             raise ScaleError(f"its correction {other[:80]!r} is not one of the scale {MP_2020!r}")
@@ -101,16 +109,18 @@ def _entry(document: Mapping[str, Any], scale: str) -> tuple[Entry, Atoms | None
     return Entry(reduced_formula(amounts), energy, id=str(identity)[:100], structure=structure), atoms
 
 
-def _check_one_functional(documents: list[Any], path: Path) -> None:
-    """The GGA/r2SCAN mixture holds within the one chemical system that it was made for, so it
-    cannot be pooled.
-    """
-    kinds = {str((d.get("parameters") or {}).get("run_type") or "").upper() for d in documents} - {""}
-    if len({kind.removesuffix("+U") for kind in kinds}) > 1:
+def _check_functional(run_types: set[str], scale: str, path: Path) -> None:
+    """One functional, and the scale's own. A GGA/r2SCAN mixture holds only in its own chemical system."""
+    stated = run_types - {"", "UNKNOWN"}
+    functionals = {re.sub(r"^PBE$", "GGA", run_type.removesuffix("+U")) for run_type in stated}
+    named = " and ".join(sorted(stated))[:200]
+    if len(functionals) > 1:
         raise ScaleError(
-            f"{path} mixes {' and '.join(sorted(kinds))} energies. Ask the Materials Project for the thermo "
-            "type GGA_GGA+U, or keep one functional"
+            f"{path} mixes {named} energies. Ask the Materials Project for the thermo type GGA_GGA+U, "
+            "or keep one functional"
         )
+    if (scale == PBE and stated - {"GGA", "PBE"}) or (scale == MP_2019 and functionals - {"GGA"}):
+        raise ScaleError(f"{path} holds {named} energies, which are not on the scale {scale!r}")
 
 
 def to_atoms(structure: Mapping[str, Any]) -> Atoms:

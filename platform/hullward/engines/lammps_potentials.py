@@ -51,16 +51,19 @@ def _meam_elements(library: str, parameters: str, files: Sequence[str], order: S
     library, parameters = (re.sub(r"#.*", "", text) for text in (library, parameters))
     words = library.replace("'", " ").split()
     entries = [words[start : start + _LIBRARY_FIELDS] for start in range(0, len(words), _LIBRARY_FIELDS)]
+    try:
+        cohesive = {entry[0]: float(entry[_COHESIVE_ENERGY]) for entry in reversed(entries)}
+    except (IndexError, ValueError):
+        cohesive = {}
     if (
-        not entries
-        or len(entries[-1]) < _LIBRARY_FIELDS
-        or not all(e[0][0].isalpha() for e in entries)
+        not cohesive
+        or len(words) % _LIBRARY_FIELDS
+        or not all(s[0].isalpha() for s in cohesive)
         or "=" in library
     ):
         raise InputError(
             f"{files[0]} is not a MEAM library. The library comes first, then the parameter file"
         )
-    cohesive = {entry[0]: float(entry[_COHESIVE_ENERGY]) for entry in reversed(entries)}
     numbered = max(map(int, re.findall(r"[(,]\s*(\d+)\s*(?=[,)])", parameters)), default=1)
     elements = list(order) or list(dict.fromkeys(entry[0] for entry in entries))
     advice = "Name them in that file's order, as in --set order=Al,Mg"

@@ -1,5 +1,6 @@
 """The phases of a CALPHAD database, with Gibbs energies from pycalphad's models."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ MAX_BYTES = 20 * 10**6
 _FIRST_POINTS, _KEPT = 3000, 300
 _NUDGES = (0.1, 0.03, 0.01, 0.003)  # of the square roots of site fractions
 _TINY = 1e-15
+_TYPESET = str.maketrans("−–\u00a0", "-- ")  # as in text that is copied from a paper
+_COMMAND = re.compile(r"\s*(PAR\w*\s+\w+\(|(FUN|PHASE|CONST|TYPE|ELEM|SPEC)\w*\s.*!)", re.IGNORECASE)
 
 
 def read_tdb(path: Path, elements: Sequence[str]) -> list["CalphadPhase"]:
@@ -27,12 +30,10 @@ def read_tdb(path: Path, elements: Sequence[str]) -> list["CalphadPhase"]:
         raise ProgramError(
             "a TDB file needs pycalphad: in hullward's checkout, run pip install '.[calphad]'"
         ) from None
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
-    symbols = [symbol.upper() for symbol in elements]
+    text, symbols = _text(path), [symbol.upper() for symbol in elements]
     try:
         with warnings.catch_warnings(action="ignore"):
-            database = Database.from_string(path.read_text("utf-8-sig", "replace"), fmt="tdb")
+            database = Database.from_string(text, fmt="tdb")
             if lacking := [symbol for symbol in elements if symbol.upper() not in database.elements]:
                 raise InputError(f"{path} does not hold {' or '.join(lacking)}")
             components = [*symbols, *({"VA"} & database.elements)]
@@ -46,6 +47,21 @@ def read_tdb(path: Path, elements: Sequence[str]) -> list["CalphadPhase"]:
         raise InputError(
             f"{path} cannot be read as a TDB file: {' '.join(str(error).split())[:300]}"
         ) from None
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
+    text = path.read_text("utf-8-sig", "replace").translate(_TYPESET)
+    # pycalphad takes whatever follows a command on its line for a comment.
+    for number, line in enumerate(text.split("\n"), 1):
+        command, _, rest = line.partition("$")[0].partition("!")
+        if command.strip() and _COMMAND.match(rest):
+            raise InputError(
+                f"{path}, line {number}: a second command follows the '!'. "
+                "Put it on a line of its own, or after a $ to leave it out"
+            )
+    return text
 
 
 class CalphadPhase:
