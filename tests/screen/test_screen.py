@@ -11,9 +11,11 @@ import pytest
 from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.core import Composition, Structure
 
+from hullward.crystals import get_prototype
 from hullward.crystals.formulas import ATOMIC_NUMBERS, parse_formula
 from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker
+from hullward.progress import log
 from hullward.schemas import DOCUMENTS
 from hullward.surrogate import SiteKRR
 from hullward.thermo import bundled_reference
@@ -155,6 +157,19 @@ def test_rows_of_one_crystal_are_all_kept_and_the_lowest_is_fitted(db, tmp_path)
     assert (summary["n_labels"], summary["n_training"], summary["n_repeated"]) == (4, 2, 1)
     assert summary["repeated_spread"] == pytest.approx(0.2)
     assert db.candidates.find_one({"sites": ["Na", "Al", "K", "F"]})["e_form"] == -3.2
+
+
+def test_a_flow_screens_the_table_that_was_checked(db, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    # The file's sites are Lu, Si and Ru, as silicon is the less electronegative.
+    get_prototype("ThCr2Si2").build(["Lu", "Ru", "Si"]).write(tmp_path / "a.cif")
+    table = tmp_path / "l.csv"
+    table.write_text("A,B,C,e_form\nLu,Ru,Si,-0.9\nY,Ru,Si,-0.8\nLu,Fe,Si,-0.7\n")
+    flow = ScreenMaker(model="krr", prototype=str(tmp_path / "a.cif")).make(table, scale="mp-2019")
+    assert "order Lu-Si-Ru, but l.csv looks like Lu-Ru-Si" in caplog.text
+    table.unlink()
+    assert run_flow(flow)["n_labels"] == 3
+    assert sorted(db.labels.distinct("formation.energy")) == [-0.9, -0.8, -0.7]
 
 
 def test_bad_input_leaves_the_database_as_it_was(db, cli, made_up, tmp_path):

@@ -1,5 +1,7 @@
 """The screening flow: labels → model → predictions → hull → ranked candidates → report."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +10,15 @@ from typing import Any
 from jobflow import Flow, Job, Maker
 
 from hullward.crystals import spaces
-from hullward.crystals.formulas import by_atomic_number, parse_elements, reduced_formula
-from hullward.crystals.prototypes import Prototype, get_prototype
-from hullward.db.label_tables import NAMED_SETS, read_compositions, read_labels
+from hullward.crystals.formulas import by_atomic_number, parse_elements, parse_formula, reduced_formula
+from hullward.crystals.prototypes import Prototype, get_prototype, like_counted
+from hullward.db.label_tables import LabelTable, read_compositions, read_labels
 from hullward.db.references import find_reference
-from hullward.db.site_labels import computed_labels
+from hullward.db.site_labels import computed_labels, save_table
 from hullward.errors import InputError
 from hullward.flows import screen_jobs as jobs
 from hullward.flows.screen_report import write_report
+from hullward.progress import log
 from hullward.thermo.references import BUNDLED
 from hullward.thermo.scales import PBE, conversion, parse_scale
 
@@ -51,13 +54,13 @@ class ScreenMaker(Maker):
         scale: str | None = None,
         exclude: str | Path | None = None,
     ) -> Flow:
-        """Check all input, storing nothing, and return the flow. Its output is the summary of the screen.
+        """Check all input, then store the table, and return the flow. Its output is the screen's summary.
 
         `labels` is a named set, a file, or `computed` for only those that an engine has put in the database.
         """
         self._check_options()
         prototype = get_prototype(self.prototype)
-        table = None if str(labels) == COMPUTED else read_labels(labels, prototype, scale)
+        table = None if str(labels).lower() == COMPUTED else read_labels(labels, prototype, scale)
         scale = table.scale if table else parse_scale(scale or PBE)
         conversion(scale, find_reference(self.reference).scale)
         excluded = read_compositions(Path(exclude), prototype) if exclude else []
@@ -65,8 +68,11 @@ class ScreenMaker(Maker):
             prototype, scale, [sites for sites, _ in table.rows] if table else [], excluded
         )
 
-        source = str(Path(labels).resolve()) if str(labels).lower() not in NAMED_SETS else str(labels)
-        imported = [jobs.import_labels(source, prototype.as_dict(), scale)] if table else []
+        imported = []
+        if table:
+            log.info("Labels: %s rows of %s", f"{len(table.rows):,}", table.name)
+            _warn_of_swapped_sites(table)
+            imported.append(jobs.import_labels(save_table(table)))
         dataset = jobs.select_labels(
             table.name if table else COMPUTED,
             imported[0].output if table else None,
@@ -128,9 +134,7 @@ class ScreenMaker(Maker):
     def _search_space(
         self, prototype: Prototype, scale: str, rows: list[tuple[str, ...]], excluded: Sequence[str]
     ) -> list[list[str]]:
-        """The elements to try on each site: by default those of the table, or failing one, of the
-        computed labels.
-        """
+        """The elements to try on each site: by default the table's, or with no table the computed labels'."""
 
         def elements_of(crystals: Sequence[Sequence[str]]) -> set[str]:
             kept = (
@@ -141,10 +145,7 @@ class ScreenMaker(Maker):
         dropped = set(excluded)
         default = known = elements_of(rows)
         asked = parse_elements(
-            [
-                *parse_elements(self.elements),
-                *(s for symbols in self.sites.values() for s in parse_elements(symbols)),
-            ]
+            symbol for symbols in (self.elements, *self.sites.values()) for symbol in parse_elements(symbols)
         )
         if not rows or (self.with_computed and not known.issuperset(asked)):
             known = known | elements_of([label["sites"] for label in computed_labels(prototype, scale)])
@@ -156,6 +157,27 @@ class ScreenMaker(Maker):
             )
         return search_space(
             prototype, parse_elements(self.elements) or default or known, self.sites, self.without
+        )
+
+
+def _warn_of_swapped_sites(table: LabelTable) -> None:
+    """A file's sites go by electronegativity. If the table's do not, `validate` builds other crystals."""
+    prototype = table.prototype
+    if not (from_file := re.fullmatch(r"(\w+)-[0-9a-f]{8}", prototype.name)):
+        return
+    member = list(parse_formula(from_file[1]))
+    held = Counter(placed for sites, _ in table.rows for placed in enumerate(sites))
+
+    def likeness(permutation: tuple[int, ...]) -> int:
+        return sum(held[site, member[source]] for site, source in enumerate(permutation))
+
+    best = max(like_counted(prototype.counts), key=likeness)
+    if likeness(best) > max(map(likeness, prototype.symmetry)):
+        log.warning(
+            "the prototype's sites are in the order %s, but %s looks like %s. If so, swap its columns",
+            "-".join(member),
+            table.name,
+            "-".join(member[source] for source in best),
         )
 
 

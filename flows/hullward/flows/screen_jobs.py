@@ -10,9 +10,8 @@ from hullward.crystals.prototypes import Prototype
 from hullward.db import screens, store
 from hullward.db.candidates import candidate_fields
 from hullward.db.datasets import dataset_members
-from hullward.db.label_tables import read_labels
 from hullward.db.references import find_reference, load_reference, save_reference
-from hullward.db.site_labels import computed_labels, freeze_training, import_table, load_training
+from hullward.db.site_labels import computed_labels, freeze_training, import_table, load_table, load_training
 from hullward.progress import log
 from hullward.schemas import Candidate, Dataset, Model, Result, Screen, content_id
 from hullward.schemas.base import now
@@ -28,11 +27,14 @@ PROPOSAL_POOL = 2000
 
 
 @job
-def import_labels(source: str, prototype: dict[str, Any], scale: str) -> str:
-    """Store a table's rows, and return the data set of all of them."""
-    table = read_labels(source, Prototype.from_dict(prototype), scale)
-    log.info("Labels: %s rows of %s", f"{len(table.rows):,}", table.name)
-    return freeze_training(table.name, table.prototype, table.scale, import_table(table))
+def import_labels(table: str) -> str:
+    """Store the rows of a saved table as labels, and return the data set of all of them."""
+
+    def compute() -> tuple[dict[str, Any], store.Arrays]:
+        saved = load_table(table)
+        return {"dataset": freeze_training(saved.name, saved.prototype, saved.scale, import_table(saved))}, {}
+
+    return str(store.cached_result("table", {"table": table}, compute).values["dataset"])
 
 
 @job

@@ -31,6 +31,12 @@ def write_report(
     """
     view = screens.ScreenView(store.load(Screen, screen))
     summary = summarise(view)
+    if summary["n_below_hull"] > max(1000, summary["n_allowed"] / 4):
+        log.warning(
+            "%.0f%% of the crystals are predicted below the hull, which is hardly true. A model that has "
+            "seen only stable crystals takes all for stable: add labels of random fillings",
+            100 * summary["n_below_hull"] / summary["n_allowed"],
+        )
     if out is None:
         return summary
     from hullward.plots.page import render_page

@@ -1,5 +1,6 @@
 """Formation energies of filled prototypes: importing them, and choosing what a model learns from."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -36,6 +37,23 @@ class TrainingSet:
     def by_sites(self) -> dict[tuple[str, ...], float]:
         """The energies by canonical filling."""
         return dict(zip(map(tuple, self.sites.tolist()), self.energies.tolist(), strict=True))
+
+
+def save_table(table: LabelTable) -> str:
+    """Store a checked table as it is, so that a job needs neither its file nor a second reading of it."""
+    about = {**vars(table), "prototype": table.prototype.as_dict(), "rows": None}
+    sites, energies = zip(*table.rows, strict=True)
+    return store.save_arrays(
+        {"about": np.array(json.dumps(about)), "sites": np.array(sites, "S2"), "energies": np.array(energies)}
+    )
+
+
+def load_table(name: str) -> LabelTable:
+    arrays = store.load_arrays(name)
+    about = json.loads(arrays["about"].item())
+    sites = map(tuple, arrays["sites"].astype(str).tolist())
+    rows = list(zip(sites, arrays["energies"].tolist(), strict=True))
+    return LabelTable(**about | {"prototype": Prototype.from_dict(about["prototype"]), "rows": rows})
 
 
 def import_table(table: LabelTable) -> list[str]:
