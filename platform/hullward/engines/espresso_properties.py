@@ -62,9 +62,8 @@ def charges(engine: Espresso, atoms: Atoms) -> Result:
     valences = np.array([library().members[symbol].valence for symbol in symbols])
     free = {symbol: _free_atom(engine, symbol) for symbol in set(symbols)}
     with processes.scratch_folder() as folder:
-        result = engine.solve(atoms, folder, k_grid(atoms, engine.spacing(atoms)), keep_density=True).result(
-            atoms
-        )
+        grid = k_grid(atoms, engine.spacing(atoms))
+        result = engine.solve(atoms, folder, grid, keep_density=True).result(atoms)
         density = _density(folder)
         bader = bader_charges(atoms, density, valences, bader_program(), folder)
     hirshfeld, voronoi = deformation_charges(atoms, density, free)

@@ -46,9 +46,11 @@ def hull_widget(
         path = tie_lines(overlay, coordinates(overlay))
         drawn = np.flatnonzero(overlay.distances <= ceiling * (len(hull.elements) == 2)).tolist()
         cross = {"symbol": "x", "color": OVERLAY}
+        # In a triangle or tetrahedron, the crosses lie on the other hull's marks and must not hide their text.
+        shown = {"legendgroup": "overlay", "showlegend": False, "hoverinfo": "skip" if shaded else "text"}
         traces += [
             _trace(path, mode="lines", line=line, name=name, legendgroup="overlay"),
-            _marks(overlay, drawn, name, 7, cross) | {"legendgroup": "overlay", "showlegend": False},
+            _marks(overlay, drawn, name, 7, cross) | shown,
         ]
     figure = {"data": traces, "layout": _layout(hull, ceiling)}
     options = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
@@ -97,7 +99,7 @@ def _describe(row: dict[str, Any]) -> str:
 
 def _layout(hull: "SystemHull", ceiling: float) -> dict[str, Any]:
     size, flat = len(hull.elements), printed.flat_coordinates(hull)
-    layout: dict[str, Any] = {"hovermode": "closest", "showlegend": True}
+    layout: dict[str, Any] = {"hovermode": "closest", "showlegend": True, "legend": {"y": 0.94}}
     if size not in (3, 4):
         x, y = ({"title": {"text": text}, "zeroline": False} for text in printed.axis_titles(hull))
         layout |= {"xaxis": x, "yaxis": y, "height": _HEIGHT, "margin": {"t": 20, "r": 10}}

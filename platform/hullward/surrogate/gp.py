@@ -103,9 +103,8 @@ class SiteGP(SiteModel):
         axes = self._axes(elements)
         shape = [len(axis) for axis in axes]
         if prod(shape) <= PROBES:
-            return self._std(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))).reshape(
-                shape
-            )
+            every = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
+            return self._std(every).reshape(shape)
         pool = np.union1d(self.codes_, np.concatenate(axes))
         key = pool.tobytes()
         if key not in self._log_stds:  # kept, since a large space comes in many blocks

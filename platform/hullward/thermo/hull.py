@@ -14,6 +14,7 @@ from hullward.crystals.formulas import ATOMIC_NUMBERS, Amounts, by_atomic_number
 from hullward.crystals.prototypes import Prototype, get_prototype
 from hullward.crystals.spaces import check_size
 from hullward.errors import InputError
+from hullward.thermo.references import SYMBOL
 from hullward.thermo.simplex import MAX_ELEMENTS, fill_hull, gather_phases, lowest_mixture, on_own_hull
 
 
@@ -59,9 +60,8 @@ class Hull:
         rows = rows[keys[rows].argsort(kind="stable")]
         self._formulas = [formulas[row] for row in rows]
         self._keys, self._numbers, self._energies = keys[rows], numbers[rows], energies[rows]
-        self._fractions = (np.take_along_axis(amounts, order, axis=1) / amounts.sum(axis=1, keepdims=True))[
-            rows
-        ]
+        fractions = np.take_along_axis(amounts, order, axis=1) / amounts.sum(axis=1, keepdims=True)
+        self._fractions = fractions[rows]
         self._all = self._table(np.arange(len(rows)))
 
     def decompose(self, amounts: Amounts) -> Decomposition:
@@ -93,9 +93,8 @@ class Hull:
         numbers = np.array([ATOMIC_NUMBERS[symbol] for symbol in symbols], dtype=np.int64)
         offsets = np.full((size, len(symbols)), -(2**48), dtype=np.int64)
         for site, axis in enumerate(axes):
-            offsets[site, [symbols.index(s) for s in axis]] = np.arange(len(axis)) * math.prod(
-                shape[site + 1 :]
-            )
+            stride = math.prod(shape[site + 1 :])
+            offsets[site, [symbols.index(s) for s in axis]] = np.arange(len(axis)) * stride
 
         orders = np.array(list(itertools.permutations(range(size))), dtype=np.int64)
         compositions, composition_of = np.unique(
@@ -148,4 +147,8 @@ def hull_energies(
     for all sites, or a list per site. NaN marks a repeated element, and nothing else.
     """
     prototype = get_prototype(prototype)
-    return Hull(phases).energies(prototype, prototype.search_space(elements))
+    axes = prototype.search_space(elements)
+    # Reading a whole reference would take longer than a small space does.
+    outside = ATOMIC_NUMBERS.keys() - set(itertools.chain.from_iterable(axes))
+    inside = {formula: e for formula, e in phases.items() if outside.isdisjoint(SYMBOL.findall(formula))}
+    return Hull(inside).energies(prototype, axes)

@@ -24,7 +24,7 @@ BUNDLED_CREDIT = (
 )
 REFERENCE, LABEL, PREDICTION, POTENTIAL = ORIGINS = ("reference", "label", "prediction", "potential")
 
-_SYMBOL = re.compile("[A-Z][a-z]?")
+SYMBOL = re.compile("[A-Z][a-z]?")
 
 
 class Entry(NamedTuple):
@@ -92,7 +92,7 @@ class ReferenceTable:
     def within(self, elements: Collection[str]) -> list[Entry]:
         """The crystals that hold no other elements than these."""
         allowed = set(elements)
-        inside = {formula for formula in self.phases if allowed.issuperset(_SYMBOL.findall(formula))}
+        inside = {formula for formula in self.phases if allowed.issuperset(SYMBOL.findall(formula))}
         entries = self.entries or (Entry(formula, self.phases[formula]) for formula in sorted(inside))
         return [entry._replace(source=self.name) for entry in entries if entry.formula in inside]
 
@@ -118,5 +118,5 @@ class ReferenceTable:
 def bundled_reference() -> ReferenceTable:
     """The `mp-2019` snapshot."""
     with gzip.open(BUNDLED_FILE, "rt", encoding="ascii") as file:
-        phases = {row["formula"]: float(row["e_form"]) for row in csv.DictReader(file)}
+        phases = {formula: float(energy) for formula, energy in itertools.islice(csv.reader(file), 1, None)}
     return ReferenceTable(BUNDLED, BUNDLED, BUNDLED_CREDIT, phases)
