@@ -46,7 +46,7 @@ def hull_widget(
         path = tie_lines(overlay, coordinates(overlay))
         drawn = np.flatnonzero(overlay.distances <= ceiling * (len(hull.elements) == 2)).tolist()
         cross = {"symbol": "x", "color": OVERLAY}
-        # In a triangle or tetrahedron, the crosses lie on the other hull's marks and must not hide their text.
+        # In a simplex, the crosses lie on the other hull's marks and must not hide their text.
         shown = {"legendgroup": "overlay", "showlegend": False, "hoverinfo": "skip" if shaded else "text"}
         traces += [
             _trace(path, mode="lines", line=line, name=name, legendgroup="overlay"),
