@@ -172,6 +172,13 @@ def test_a_flow_screens_the_table_that_was_checked(db, tmp_path, caplog, monkeyp
     assert sorted(db.labels.distinct("formation.energy")) == [-0.9, -0.8, -0.7]
 
 
+def test_labels_of_known_crystals_alone_are_warned_of(db, shared, caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    maker = ScreenMaker(model="krr", prototype="ThCr2Si2", top=1, sites={"A": ["Ca", "Sr", "La"]})
+    summary = run_flow(maker.make(shared / "materials-project/thcr2si2.csv", scale="mp-2019"))
+    assert f"{summary['n_below_hull'] / summary['n_allowed']:.0%} of the crystals" in caplog.text
+
+
 def test_bad_input_leaves_the_database_as_it_was(db, cli, made_up, tmp_path):
     good = ("--labels", made_up[1], "--scale", "pbe")
     (tmp_path / "bad.csv").write_text(made_up[1].read_text() + "AlNaK2F6,nan\n")

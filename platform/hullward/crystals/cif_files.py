@@ -18,11 +18,11 @@ def cif_structures(text: str) -> Iterator[Structure]:
         name = block.partition("\n")[0].strip()
         if "_atom_site_" not in block or "powder_pattern" in name:
             continue
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(record=True, action="always") as notes:
             parser = CifParser.from_str(f"data_{block}", check_cif=False)
             [structure] = parser.parse_structures(primitive=False, on_error="raise")
             mismatch = structure.is_ordered and (parser.check(structure) or "").startswith(_MISMATCHES)
-        if _STATES_GROUP.search(block) and any("Defaulting to P1" in note for note in parser.warnings):
+        if _STATES_GROUP.search(block) and any("Defaulting to P1" in str(note.message) for note in notes):
             raise ValueError(
                 f"the space group of data_{name} is not understood. Save it with its symmetry operations"
             )

@@ -44,7 +44,7 @@ def import_frames(frames: Iterable[Atoms], name: str | None = None, default: str
     """
     imported, methods = Imported(), dict[str, Document]()
     with tempfile.TemporaryFile() as waiting:
-        for number, atoms in enumerate(progress(frames, "Reading", unit="structure"), 1):
+        for number, atoms in enumerate(progress(frames, "Reading", unit=" structures"), 1):
             source = atoms.info.get("source", f"structure {number}")
             if "source" not in atoms.info:
                 check_structure(atoms, source)
