@@ -138,3 +138,14 @@ def test_the_calculator_can_stop_an_ase_optimiser(fitted):
     atoms.calc = MTPCalculator(fitted, max_grade=10)
     with pytest.raises(ExtrapolationError, match="left the training range"):
         BFGS(FrechetCellFilter(atoms, scalar_pressure=50.0), logfile=None).run()
+
+
+def test_selection_copes_with_a_training_set_of_symmetric_crystals(fitted, alloys):
+    # Every site is a centre of inversion, so the odd moments hold rounding errors only.
+    sheared = [bulk(symbol, a=a) for symbol in ("Al", "Cu") for a in (3.7, 3.9, 4.1)]
+    for atoms in sheared:
+        atoms.set_cell(atoms.cell @ [[1, 0.05, 0], [0, 1, 0.02], [0.03, 0, 1]], scale_atoms=True)
+    candidates, graded = alloys(60, seed=3), with_active_set(fitted, sheared)
+    assert grade(graded, candidates).max() < 1e13
+    chosen = [candidates[i] for i in select(graded, candidates)]
+    assert grade(with_active_set(fitted, sheared + chosen), candidates).max() < 1.5

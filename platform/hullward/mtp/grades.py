@@ -25,6 +25,7 @@ from hullward.progress import log, progress
 # Rescaling a radial function changes no energy, so the equations never span every direction. As in MLIP, a
 # small multiple of the identity stands in for the rest; here it is relative to each coefficient's scale.
 _FLOOR = 1e-7
+_ROUNDING, _LEAST_SCALE = 1e-14, 1e-4
 _MAX_SWEEPS = 100  # Five to ten are usual.
 
 
@@ -89,7 +90,10 @@ def build_active_set(
     first = next(iter(source()))
     rows = equations(potential, Neighbours(first, potential.cutoff), first.species(potential.elements), mode)
     scale = np.sqrt(np.mean(rows**2, axis=0))
-    scale[scale == 0] = np.median(scale[scale > 0])
+    usual = np.median(scale[scale > _ROUNDING * scale.max()])
+    # Symmetric structures leave some coefficients with only noise, and grades against that would lose
+    # every digit.
+    scale = np.where(scale > _ROUNDING * usual, np.maximum(scale, _LEAST_SCALE * usual), usual)
     maxvol = MaxVol(np.diag(_FLOOR * scale))
     for _ in progress(range(_MAX_SWEEPS), "Choosing the active set", total=np.inf, unit="sweep"):
         if not maxvol.offer(*_candidates(potential, source, maxvol, mode, 1, THRESHOLD, threads)):
