@@ -30,7 +30,7 @@ from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Dynamics
 from hullward.thermo.free_energy.forces import relax
 
 # Part of every stored result's identity. It goes up when a change of method changes the numbers.
-REVISION = 1
+REVISION = 2
 MAX_GRADE = 10.0
 _GRADE_EVERY = 5 * WATCH_EVERY
 

@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from ase import Atoms, units
@@ -67,10 +68,10 @@ def liquid_free_energy(
     if lacking := amounts.keys() - atoms.symbols.species():
         raise InputError(f"{len(atoms)} atoms are too few to hold any {min(lacking)} at this composition")
     state = Dynamics(model(atoms), atoms, protocol.high, rng, "volume")
-    spacing = state.spacing
-    state.watch = LiquidWatch(spacing)
+    new_watch = partial(LiquidWatch, state.spacing, protocol.steps)
+    state.watch = new_watch()
     state.run(_settling(protocol))
-    return _integrate(state, lambda: LiquidWatch(spacing), True, protocol, observe)
+    return _integrate(state, new_watch, True, protocol, observe)
 
 
 def fluid_cell(

@@ -5,14 +5,14 @@ from collections import deque
 import numpy as np
 from ase import Atoms
 
-from hullward.thermo.free_energy.dynamics import Dynamics
+from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Dynamics
 from hullward.thermo.free_energy.results import Rejected
 
 # Lengths are in atomic spacings: cube roots of the volume per atom.
 STRAY_DISTANCE, STRAY_SHARE = 0.45, 0.1
 MAX_SHEAR = 0.06
 BRAGG_SHARE, BRAGG_FLOOR = 0.25, 40.0
-MIN_TRAVEL, TRAVEL_CHECKS = 0.35, 5
+MIN_TRAVEL, TRAVEL_STEPS = 0.35, 500
 MAX_SWELLING = 1.4
 
 
@@ -44,11 +44,15 @@ class CrystalWatch:
 
 
 class LiquidWatch:
-    """No Bragg peak grows, atoms keep travelling, and the liquid does not boil."""
+    """No Bragg peak grows, atoms keep travelling, and the liquid does not boil.
 
-    def __init__(self, spacing: float) -> None:
+    A melt stays in equilibrium if its atoms change places in a third of a sweep of `steps`, so a slower
+    sweep may go colder.
+    """
+
+    def __init__(self, spacing: float, steps: int = 0) -> None:
         self._spacing = spacing
-        self._earlier: deque[np.ndarray] = deque(maxlen=TRAVEL_CHECKS)
+        self._earlier: deque[np.ndarray] = deque(maxlen=max(TRAVEL_STEPS, steps // 3) // WATCH_EVERY)
 
     def __call__(self, state: Dynamics) -> None:
         where, fractional = f"at {state.kelvin:.0f} K", state.fractional
@@ -56,7 +60,7 @@ class LiquidWatch:
             raise Rejected("unstable", f"it boiled {where}", state.kelvin)
         if highest_peak(fractional) > max(BRAGG_SHARE * len(fractional), BRAGG_FLOOR):
             raise Rejected("frozen", f"it crystallised {where}", state.kelvin)
-        if len(self._earlier) == TRAVEL_CHECKS:
+        if len(self._earlier) == self._earlier.maxlen:
             squares = np.sum(((fractional - self._earlier[0]) @ state.cell) ** 2, axis=1)
             if squares.mean() < (MIN_TRAVEL * state.spacing) ** 2:
                 raise Rejected("frozen", f"it froze {where}: its atoms stopped diffusing", state.kelvin)
