@@ -54,6 +54,18 @@ def test_a_dump_moves_everything_and_merges(db, cli, tmp_path):
     assert everything(db) == {}
 
 
+def test_a_merge_keeps_the_formation_energy_from_more_starts(db, cli, tmp_path):
+    def label(name, starts):
+        return {"_id": name, "structure": name, "status": "done", "properties": {"starts": starts}}
+
+    db.labels.insert_many([label("a", 2), label("b", 1)])
+    cli("db", "dump", tmp_path / "all.zip")
+    empty(db)
+    db.labels.insert_many([label("a", 1), label("b", 2)])
+    cli("db", "restore", tmp_path / "all.zip")
+    assert db.labels.distinct("properties.starts") == [2]
+
+
 def test_the_stored_dump_of_version_1_opens_whole(db, cli, tmp_path):
     cli("db", "restore", VERSION_1)
     for kind in DOCUMENTS:

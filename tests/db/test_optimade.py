@@ -8,8 +8,17 @@ import requests
 from ase.build import bulk
 from optimade.validator import ImplementationValidator
 
+from hullward.db.optimade_entries import refresh_entries
 from hullward.engines import make_engine
 from hullward.flows.label import label_structures
+
+
+def test_an_entry_follows_its_label_to_a_lower_formation_energy(db):
+    label_structures([bulk("Al")], make_engine("ase", ["Al"], calculator="emt"))
+    for energy, written in ((-1.0, 1), (-1.0, 0), (-1.5, 1)):
+        db.labels.update_one({}, {"$set": {"formation": {"energy": energy, "scale": "pbe"}}})
+        assert refresh_entries() == written
+        assert db.optimade_structures.distinct("e_form") == [energy]
 
 
 def test_the_server_passes_the_official_validator(db, monkeypatch):

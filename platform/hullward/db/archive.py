@@ -15,7 +15,7 @@ from pymongo import ReplaceOne
 from pymongo.database import Database
 
 from hullward.db import store
-from hullward.db.connection import database, refuse_newer, upgrade_schema
+from hullward.db.connection import JOBS, database, refuse_newer, upgrade_schema
 from hullward.errors import InputError
 from hullward.progress import log, progress
 from hullward.schemas import DOCUMENTS, Campaign, Label, Schema, content_id, migrations
@@ -23,20 +23,18 @@ from hullward.schemas.labels import Claim
 from hullward.version import VERSION
 
 MANIFEST = "manifest.json"
-# FireWorks numbers its documents from 1, so two queues cannot be merged.
-QUEUE = {
-    "fireworks",
-    "launches",
-    "workflows",
-    "fw_id_assigner",
-    "offline_runs",
-    "fw_gridfs.files",
-    "fw_gridfs.chunks",
-}
+# FireWorks numbers its documents from 1, so two queues cannot be merged. Its counters are written first,
+# and so read last: they must exceed every number in use.
+QUEUE = (
+    *("fw_id_assigner", "fw_gridfs.chunks", "fw_gridfs.files"),
+    *("launches", "offline_runs", "fireworks", "workflows"),
+)
 _WRITE_ORDER = [
     f"{store.ARRAYS}.chunks",
     f"{store.ARRAYS}.files",
     *(kind._get_collection_name() for kind in DOCUMENTS),
+    JOBS,
+    *QUEUE,
 ]
 _LEFT_OUT = {Schema._get_collection_name(), Claim._get_collection_name()}
 _BATCH_BYTES = 2**24
@@ -76,9 +74,7 @@ def dump(path: Path) -> dict[str, int]:
 
 
 def restore(path: Path) -> dict[str, int]:
-    """Check a dump, add what the database lacks, and return how many documents that was in each
-    collection.
-    """
+    """Check a dump and add what the database lacks. Returns the number added to each collection."""
     manifest = _verified_manifest(path)
     version, names = manifest["schema_version"], set(manifest["collections"])
     refuse_newer(version, str(path))
@@ -96,11 +92,11 @@ def restore(path: Path) -> dict[str, int]:
         queued = target.fireworks.find_one(sort=[("fw_id", -1)]) or target.fw_id_assigner.find_one(
             {"next_fw_id": {"$gt": 1}}
         )
-        if queued and names & QUEUE:
+        if queued and names.intersection(QUEUE):
             log.warning(
                 "The database has a queue of its own, so the dump's is left out. Campaigns refill theirs"
             )
-            names -= QUEUE
+            names -= set(QUEUE)
         added = {
             name: sum(_add(target, name, batch) for batch in _batches(archive, name))
             for name in progress(_in_write_order(names), "Restoring", unit="collection")
@@ -152,6 +148,12 @@ def _refuse_namesakes(archive: zipfile.ZipFile, names: set[str]) -> None:
                 raise InputError(f"the database already has another campaign named {campaign['_id']!r}")
 
 
+def _bettered_by(label: RawBSONDocument) -> dict[str, Any]:
+    """A result takes the place of a failure, and a formation energy that of one from fewer starts."""
+    starts = label.get("properties", {}).get("starts", 0)
+    return {"$or": [{"status": "failed"}, {"properties.starts": {"$lt": starts}}]}
+
+
 def _add(target: Database, name: str, batch: list[RawBSONDocument]) -> int:
     collection = target[name]
     if name == "fw_id_assigner":
@@ -164,9 +166,8 @@ def _add(target: Database, name: str, batch: list[RawBSONDocument]) -> int:
         collection.insert_many(new, ordered=False)
     if name != Label._get_collection_name():
         return len(new)
-    # A result takes the place of a failure.
     repairs: list[ReplaceOne[Any]] = [
-        ReplaceOne({"_id": d["_id"], "status": "failed"}, d)
+        ReplaceOne({"_id": d["_id"], **_bettered_by(d)}, d)
         for d in batch
         if d["_id"] in present and d["status"] == "done"
     ]

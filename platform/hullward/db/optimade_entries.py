@@ -34,7 +34,7 @@ FIELDS = [
 
 
 def refresh_entries() -> int:
-    """Add an entry for each finished label that has a geometry and no entry yet. Returns how many."""
+    """Write the entry of each finished label with a geometry, if it is new or changed. Returns how many."""
     entries, added = database()[ENTRIES], 0
     for field in ("id", "elements", "chemical_formula_reduced", "nelements"):
         entries.create_index(field)
@@ -44,10 +44,13 @@ def refresh_entries() -> int:
         "method": {"$in": list(methods)},
         "$or": [{"final_structure": {"$exists": True}}, {"energy": {"$exists": True}}],
     }
-    for batch in store.batches(
-        label["_id"] for label in store.collection(Label).find(with_geometry, ["_id"])
-    ):
-        new = sorted(set(batch) - set(entries.distinct("id", {"id": {"$in": batch}})))
+    for batch in store.batches(store.collection(Label).find(with_geometry, ["formation.energy"])):
+        # A label changes in one way only: a further start finds a lower formation energy.
+        wanted = {label["_id"]: label.get("formation", {}).get("energy") for label in batch}
+        written = entries.find({"id": {"$in": list(wanted)}}, ["id", "e_form"])
+        new = sorted(
+            set(wanted) - {entry["id"] for entry in written if entry["e_form"] == wanted[entry["id"]]}
+        )
         labels = list(
             store.stream(
                 Label,
@@ -62,7 +65,9 @@ def refresh_entries() -> int:
             ReplaceOne({"id": label["_id"]}, _entry(label, structure, methods[label["method"]]), upsert=True)
             for label, structure in zip(labels, structures, strict=True)
         ]
-        added += entries.bulk_write(writes).upserted_count if writes else 0
+        if writes:
+            entries.bulk_write(writes)
+        added += len(writes)
     return added
 
 

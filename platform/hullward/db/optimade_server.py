@@ -24,7 +24,7 @@ _STAND_IN_URI = "mongodb://hullward.invalid"
 def serve(host: str, port: int) -> None:
     """Bring the entries up to date, and answer until interrupted."""
     try:
-        log.info("%d new entries", refresh_entries())
+        log.info("%d new or changed entries", refresh_entries())
     except OperationFailure as error:
         log.warning("Serving the entries as an account that may write last left them, as %s", explain(error))
     with tempfile.TemporaryDirectory() as logs:
