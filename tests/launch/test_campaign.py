@@ -6,13 +6,16 @@ from pathlib import Path
 import pytest
 from pymongo.errors import AutoReconnect
 
-from hullward.db import connect
+from hullward.db import connect, store
 from hullward.db.calculation_claims import Claims
+from hullward.db.calculations import save_outcomes
 from hullward.db.campaigns import campaign_status
+from hullward.engines import CalculationError, workers
 from hullward.flows.campaigns.loop import Outcome, Plan
 from hullward.flows.campaigns.screening import Screening
 from hullward.flows.campaigns.tick import tick
 from hullward.flows.launch.worker import work
+from hullward.schemas import Structure
 
 
 def test_a_campaign_from_no_labels_to_its_budget_and_on(db, cli, campaign_file, tmp_path):
@@ -73,6 +76,48 @@ def test_failures_are_retried_a_bounded_number_of_times(scripted, cli):
     status = campaign_status(None)
     assert (status["labels"], [failure["cause"] for failure in status["failures"]]) == (3, ["error"])
     assert status["rounds"][-1]["n_labels"] == 3
+
+
+def test_status_with_no_name_shows_every_campaign(scripted, cli, campaign_file, tmp_path):
+    assert "no campaign" in cli("campaign", "status", fails=True).output
+    scripted("labels = 2", Outcome)
+    file = campaign_file()
+    file.write_text(file.read_text().replace("halides", "other"))
+    cli("campaign", "init", file)
+    assert cli("campaign", "pause", "other").output == "other: paused\n"
+    said = cli("campaign", "status", "--out", tmp_path).output
+    assert "halides: running" in said and "other: paused" in said
+    assert json.loads((tmp_path / "other" / "campaign.json").read_text())["state"] == "paused"
+    assert "at most 0.0 eV/atom" in (tmp_path / "halides" / "campaign.html").read_text()
+    assert connect().campaign("other").screen.empty
+
+
+def test_a_queue_that_is_kept_full_serves_its_oldest_first(scripted):
+    calls = []
+    scripted("labels = 8\nqueue = 3", lambda item: calls.append(item) or Outcome(item))
+    while campaign_status(None)["state"] == "running":
+        tick("halides")
+        work(max_jobs=1)
+    assert calls == [f"1.{i}" for i in range(8)]
+
+
+def test_the_hours_of_failed_calculations_count(db, cli, tmp_path, monkeypatch):
+    def time_out(engines, todo, maker):
+        structures = store.stream(Structure, (calculation.structure for calculation in todo))
+        failure = workers.Outcome("", CalculationError("timeout", "too slow"), 3600.0)
+        save_outcomes((*pair, failure) for pair in zip(todo, structures, strict=True))
+        return len(todo)
+
+    monkeypatch.setattr("hullward.flows.label._compute", time_out)
+    monkeypatch.setenv("HULLWARD_CORES", "1")
+    (tmp_path / "c.toml").write_text(
+        'name = "slow"\nelements = "Li Na K Al"\n[screen]\nsites.D = "F"\n'
+        "[budget]\nlabels = 9\nbatch = 1\ncore_hours = 1.5\n"
+    )
+    cli("campaign", "init", tmp_path / "c.toml")
+    cli("campaign", "run", "--interval", "0.01")
+    status = campaign_status(None)
+    assert (status["core_hours"], status["reason"]) == (2.0, "the core hours are spent")
 
 
 def test_the_queue_is_capped_and_a_pause_empties_it(scripted, cli, db):

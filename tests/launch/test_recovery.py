@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 from ase.build import bulk
@@ -119,6 +120,24 @@ def test_a_job_that_keeps_losing_its_worker_is_given_up(db, cli, monkeypatch):
         wait_for(fw_id, None)
     launchpad().rerun_fw(fw_id)
     assert (work(), wait_for(fw_id, None)) == (1, None)
+
+
+@job
+def watch_own_launch(count):
+    """The first `count` different times at which this job's launch was shown to live."""
+    times, deadline = set(), time.monotonic() + 30
+    while len(times) < count and time.monotonic() < deadline:
+        times.add(launchpad().launches.find_one()["state_history"][-1]["updated_on"])
+        time.sleep(0.05)
+    return sorted(times)
+
+
+def test_a_running_job_shows_signs_of_life(db, monkeypatch):
+    monkeypatch.setenv("HULLWARD_LEASE", "1")
+    step = watch_own_launch(4)
+    fw_id = submit(step)
+    work()
+    assert len(wait_for(fw_id, step.output)) == 4
 
 
 def test_calculations_outlast_a_database_that_goes_away(db, monkeypatch):

@@ -39,12 +39,7 @@ def examine() -> Iterator[Finding]:
             )
     for key in ("pw_command", "mpi_command", "lammps_command", "vasp_command"):
         if line := getattr(settings, key):
-            found = shutil.which(shlex.split(line)[0])
-            yield (
-                (OK, key, found)
-                if found
-                else (FAULT, key, f"{line!r} is not on PATH. Load its module, or give the full path")
-            )
+            yield _command(key, line)
     if settings.pseudo_dir:
         found_any = any(settings.pseudo_dir.glob("*.[uU][pP][fF]"))
         yield (
@@ -60,6 +55,16 @@ def examine() -> Iterator[Finding]:
             yield OK, name, str(path)
         else:
             yield FAULT, name, f"{path} is not the published file. Replace it with {FABER_URL + file}"
+
+
+def _command(key: str, line: str) -> Finding:
+    try:
+        program, *_ = shlex.split(line)
+    except ValueError:
+        return FAULT, key, f"{line!r} is not a command. Check its quotes"
+    if found := shutil.which(program):
+        return OK, key, found
+    return FAULT, key, f"{line!r} is not on PATH. Load its module, or give the full path"
 
 
 def _database(settings: Settings) -> Finding:

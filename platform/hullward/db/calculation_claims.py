@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Collection, Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Self
 
 import psutil
@@ -28,7 +29,7 @@ def this_process() -> dict[str, Any]:
     # Containers may share the machine's name and still number their processes apart.
     numbering = ""
     with contextlib.suppress(OSError):
-        numbering = f" {os.readlink('/proc/self/ns/pid')}"
+        numbering = f" {Path('/proc/self/ns/pid').readlink()}"
     return {"host": socket.gethostname() + numbering, "pid": os.getpid()}
 
 

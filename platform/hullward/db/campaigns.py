@@ -9,6 +9,8 @@ from hullward.db.connection import database
 from hullward.errors import InputError
 from hullward.schemas import Campaign, Round, Task
 
+ROUND_COLUMNS = ("round", "n_labels", "error", "model", "screen", "labels", "finds", "core_hours")
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -39,6 +41,11 @@ def tallies(campaign: str) -> list[Tally]:
         {"$sort": {"_id": 1}},
     ]
     return [Tally(row.pop("_id"), **row) for row in store.collection(Task).aggregate(stages)]
+
+
+def campaign_names(name: str | None) -> list[str]:
+    """This one name, if there is such a campaign; with none, all names."""
+    return [find_campaign(name).id] if name else sorted(store.collection(Campaign).distinct("_id"))
 
 
 def find_campaign(name: str | None) -> Campaign:
@@ -85,6 +92,8 @@ def campaign_status(name: str | None) -> dict[str, Any]:
         "name": campaign.id,
         "kind": "screen" if screen else "potential",
         "replay": screen and screen.get("replay"),
+        # In eV/atom: how far above the hull a find may lie, or by how much the potential must miss it.
+        "threshold": screen["max_hull"] if screen else campaign.settings["potential"]["target"],
         "state": "stalled" if stalled else campaign.state,
         "reason": "a round could not be planned" if stalled else campaign.reason,
         "budget": dict(campaign.settings["budget"]),

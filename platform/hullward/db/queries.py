@@ -11,7 +11,7 @@ from pydantic import SecretStr
 
 from hullward.crystals.formulas import parse_elements, reduced_formula
 from hullward.db import candidates, store
-from hullward.db.campaigns import campaign_status
+from hullward.db.campaigns import ROUND_COLUMNS, campaign_status
 from hullward.db.label_queries import Elements, LabelQueries, as_kind, frame
 from hullward.db.provenance import provenance
 from hullward.db.screens import ScreenView, find_screen, screen_prototype
@@ -20,6 +20,7 @@ from hullward.errors import InputError
 from hullward.schemas import Candidate, Dataset, Label, Model, Screen
 from hullward.settings import Settings, load_settings
 from hullward.thermo.funnel import total_uncertainty
+from hullward.thermo.scales import PBE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,16 +89,8 @@ class Queries(LabelQueries):
         if max_hull is not None:
             tests.append({"e_above_hull": {"$lte": float(max_hull)}})
         if lptos is not None:
-            tests.append(
-                {
-                    "lptos": {
-                        "$in": [
-                            int(value)
-                            for value in np.ravel(list(lptos) if isinstance(lptos, Iterable) else lptos)
-                        ]
-                    }
-                }
-            )
+            values = lptos if isinstance(lptos, Iterable) else [lptos]
+            tests.append({"lptos": {"$in": [int(value) for value in values]}})
         prototype = screen_prototype(found)
         documents = itertools.islice(
             store.collection(Candidate).find({"$and": tests}).sort("rank").limit(limit or 0), limit
@@ -141,7 +134,7 @@ class Queries(LabelQueries):
     ) -> Any:
         """A stored structure by id, or a crystal of a screen's prototype by formula.
 
-        The latter is the lowest relaxed geometry if there is one, and otherwise an unrelaxed guess.
+        The latter is the lowest relaxed geometry, from PBE if there is one, and otherwise an unrelaxed guess.
         """
         self._select()
         if len(name) == 32 and name.islower():
@@ -154,8 +147,10 @@ class Queries(LabelQueries):
             "sites": list(prototype.canonical(sites)),
             "final_structure": {"$exists": True},
         }
-        if relaxed := store.collection(Label).find_one(query, sort=[("formation.energy", 1)]):
-            return as_kind(next(load_structures([relaxed["final_structure"]])), kind)
+        # Energies on two scales say nothing about which geometry is the lower.
+        for scale in ({"formation.scale": PBE}, {}):
+            if relaxed := store.collection(Label).find_one(query | scale, sort=[("formation.energy", 1)]):
+                return as_kind(next(load_structures([relaxed["final_structure"]])), kind)
         return as_kind(prototype.build(sites), kind)
 
     def figure(self, name: str, screen: str | None = None) -> "Figure":
@@ -171,7 +166,7 @@ class Queries(LabelQueries):
         """A campaign's rounds, with running sums. The rest of its status is in the table's `attrs`."""
         self._select()
         status = campaign_status(name)
-        rounds = pd.DataFrame(status.pop("rounds"))
+        rounds = pd.DataFrame(status.pop("rounds"), columns=list(ROUND_COLUMNS))
         rounds.attrs = status
         return rounds
 

@@ -17,12 +17,14 @@ def progress_figure(status: dict[str, Any]) -> Figure:
     left.plot(
         [0, *(row[cost] for row in rounds)], [0, *(row["finds"] for row in rounds)], marker="o", markersize=3
     )
-    left.set(xlabel=title, ylabel="Finds")
+    top = max(status["finds"], 1)
+    left.set(xlabel=title, ylabel="Finds", ylim=(-0.03 * top, 1.05 * top))
     fitted = [row for row in rounds if row["error"] is not None]
+    worst = max((row["error"] for row in fitted), default=0)
     right.plot([row["round"] for row in fitted], [row["error"] for row in fitted], marker="o", markersize=3)
-    right.set(xlabel="Round", ylabel="Held-out MAE (eV/atom)", ylim=(0, None))
+    right.set(xlabel="Round", ylabel="Held-out MAE (eV/atom)", ylim=(0, 1.1 * worst or 1))
     for axis in (left.yaxis, right.xaxis):
-        axis.set_major_locator(MaxNLocator(integer=True))
+        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
 
 

@@ -30,13 +30,15 @@ def init(file: Path) -> None:
 @_name
 def tick(name: str | None) -> None:
     """Reclaim lost work, count results and queue what is next. With no NAME, for every campaign."""
-    from hullward.db import store
-    from hullward.db.campaigns import find_campaign
+    from hullward.db.campaigns import campaign_names
     from hullward.flows.campaigns.tick import tick
-    from hullward.schemas import Campaign
+    from hullward.flows.launch.pad import launchpad
+    from hullward.flows.launch.recovery import reclaim
 
-    for campaign in [find_campaign(name).id] if name else store.collection(Campaign).distinct("_id"):
+    for campaign in campaign_names(name):
         click.echo(f"{campaign}: {tick(campaign)}")
+    # qlaunch starts a worker only for a job that is ready, so none might come to reclaim a submitted flow.
+    reclaim(launchpad())
 
 
 @command.command()
@@ -69,20 +71,22 @@ def run(name: str | None, workers: int | None, interval: float) -> None:
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Write campaign.html and campaign.json here.",
+    help="Write campaign.html and campaign.json here; for several campaigns, in a folder each.",
 )
 def status(name: str | None, out: Path | None) -> None:
-    """Finds, cost, the model's error, the queue and the failures."""
-    from hullward.db.campaigns import campaign_status
+    """Finds, cost, the model's error, the queue and the failures. With no NAME, of every campaign."""
+    from hullward.db.campaigns import campaign_names, campaign_status
 
-    standing = campaign_status(name)
-    _print(standing)
-    if out:
-        from hullward.files import write_atomically
-        from hullward.plots.campaign import campaign_page
-
-        write_atomically(out / "campaign.json", json.dumps(standing, indent=2) + "\n")
-        click.echo(f"Page: {write_atomically(out / 'campaign.html', campaign_page(standing))}")
+    names = campaign_names(name)
+    if not names:
+        raise click.ClickException("the database has no campaign. `hullward campaign init` sets one up")
+    for number, campaign in enumerate(names):
+        standing = campaign_status(campaign)
+        if number:
+            click.echo()
+        _print(standing)
+        if out:
+            _write(standing, out / campaign if len(names) > 1 else out)
 
 
 @command.command()
@@ -91,7 +95,7 @@ def pause(name: str | None) -> None:
     """Hand out no more work. What has started runs to its end."""
     from hullward.flows.campaigns import control
 
-    control.pause(name)
+    click.echo(control.pause(name))
 
 
 @command.command()
@@ -100,7 +104,7 @@ def resume(name: str | None) -> None:
     """Go on after a pause."""
     from hullward.flows.campaigns import control
 
-    control.resume(name)
+    click.echo(control.resume(name))
 
 
 @command.command()
@@ -111,6 +115,14 @@ def retry(name: str | None, cause: str | None) -> None:
     from hullward.flows.campaigns import control
 
     click.echo(f"Reopened {control.retry(name, cause)} tasks; the next tick queues them")
+
+
+def _write(standing: dict[str, Any], folder: Path) -> None:
+    from hullward.files import write_atomically
+    from hullward.plots.campaign import campaign_page
+
+    write_atomically(folder / "campaign.json", json.dumps(standing, indent=2) + "\n")
+    click.echo(f"Page: {write_atomically(folder / 'campaign.html', campaign_page(standing))}")
 
 
 def _print(standing: dict[str, Any]) -> None:
@@ -127,16 +139,17 @@ def _print(standing: dict[str, Any]) -> None:
     queue = ", ".join(f"{count} {state}" for state, count in standing["queue"].items()) or "empty"
     click.echo(f"{standing['open']} calculations open; queue: {queue}")
     for row in standing["rounds"][-10:]:
-        fit = (
-            "no model"
-            if row["error"] is None
-            else f"MAE {row['error']:.4f} eV/atom from {row['n_labels']} labels"
-        )
+        error = "" if row["error"] is None else f", MAE {row['error']:.4f} eV/atom"
+        fit = f"fitted to {row['n_labels']} labels{error}" if row["model"] else "no model"
         click.echo(
             f"  round {row['round']}: {fit}; then {row['labels']} labels and {row['finds']} finds in all"
         )
     if standing["rounds"] and (model := standing["rounds"][-1]["model"]):
         click.echo(f"Latest model: {model}")
+    elif standing["state"] == "finished":
+        click.echo("The labels were too few for a model. Raise the budget, and run `campaign init` again")
+    if found := standing["found"]:
+        click.echo(f"Found: {', '.join(found[:20])}{', …' if len(found) > 20 else ''}")
     for failure in standing["failures"]:
         click.echo(
             f"{failure['count']} failed ({failure['cause']}), such as: "

@@ -38,17 +38,20 @@ def init(file: Path) -> str:
     return settings.name
 
 
-def pause(name: str | None) -> None:
-    """Hand out no more work. Calculations that have started run to their end."""
+def pause(name: str | None) -> str:
+    """Hand out no more work, and say how the campaign stands. What has started runs to its end."""
     from hullward.flows.campaigns.tick import tick
 
     campaign = find_campaign(name).id
     _change_state(campaign, "running", "paused")
     tick(campaign)
+    return f"{campaign}: {find_campaign(campaign).state}"
 
 
-def resume(name: str | None) -> None:
-    _change_state(find_campaign(name).id, "paused", "running")
+def resume(name: str | None) -> str:
+    campaign = find_campaign(name).id
+    _change_state(campaign, "paused", "running")
+    return f"{campaign}: {find_campaign(campaign).state}"
 
 
 def retry(name: str | None, cause: str | None) -> int:

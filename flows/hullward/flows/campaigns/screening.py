@@ -23,6 +23,7 @@ from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker, search_space
 from hullward.flows.validate import ValidateMaker, load_crystals, load_rows, save_crystals
 from hullward.schemas import Label, Screen
+from hullward.schemas.base import now
 from hullward.thermo.scales import PBE, conversion
 
 POOL = 2000  # candidates among which a batch is chosen
@@ -155,6 +156,7 @@ class Screening(Loop):
             shift = conversion(scale, reference.scale).of_sites(self.prototype, sites)
             row, seconds = candidate_fields(self.prototype, reference, sites, energy, shift, None, True), 0.0
         else:
+            started = now()
             crystals = save_crystals(
                 self.prototype, [sites], lambda elements: self.engine(elements, "screening")
             )
@@ -163,9 +165,19 @@ class Screening(Loop):
                     ValidateMaker(labeller=self.labeller(retry)).make(crystals, self.frozen["reference"])
                 )
             )
-            if row["status"] == "failed":
-                return Outcome(cause=row["failure"].split(": ")[1], message=row["failure"])
             (crystal,) = load_crystals(crystals)
+            cores = crystal.engine.cores or usable_cores()
+            if row["status"] == "failed":
+                failed = store.collection(Label).find(
+                    {
+                        "formula": crystal.document["formula"],
+                        "method": crystal.formation.method,
+                        "status": "failed",
+                        "created": {"$gte": started},
+                    }
+                )
+                seconds = sum(label.get("seconds", 0.0) for label in failed) * cores
+                return Outcome(None, False, seconds, row["failure"].split(": ")[1], row["failure"])
             label = crystal.formation.label
-            seconds = store.load(Label, label).seconds * (crystal.engine.cores or usable_cores())
+            seconds = store.load(Label, label).seconds * cores
         return Outcome(label, row.get("e_above_hull", np.inf) <= self.settings.screen.max_hull, seconds)

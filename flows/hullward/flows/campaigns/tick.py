@@ -162,6 +162,7 @@ def _submit(name: str, budget: Budget, rounds: list[Tally], queued: set[str]) ->
     for task in tasks:
         if task["kind"] == "plan":
             step = jobs.plan_round(name, task["round"], int(task["item"]))
+            step.config.manager_config["_priority"] = 0  # ahead of the rest, whose priorities are negative
         else:
             step = jobs.label_item(task["_id"], task["attempt"])
         step.name = f"{name}: {'round ' + str(task['round']) if task['kind'] == 'plan' else task['item']}"

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -72,7 +73,7 @@ class RunJob(FiretaskBase):
 
 def to_workflow(flow: Flow | Job, /, **tags: Any) -> Workflow:
     """The flow as a workflow. `tags` go into its metadata, and into each firework's `spec.hullward`."""
-    return _adopt(flow_to_workflow(flow, metadata=tags), tags)
+    return _adopt(flow_to_workflow(flow, name=flow.name, metadata=tags), tags)
 
 
 def _adopt(workflow: Workflow, tags: dict[str, Any]) -> Workflow:
@@ -80,6 +81,9 @@ def _adopt(workflow: Workflow, tags: dict[str, Any]) -> Workflow:
         job = firework.tasks[0]["job"]
         firework.tasks = [RunJob(job=json.dumps(jsanitize(job.as_dict(), strict=True, enum_values=True)))]
         firework.spec.setdefault("_category", DFT if job.function.__name__ in _ENGINE_JOBS else ANALYSIS)
+        # First come, first served. FireWorks would take the newest, and a queue that is kept full would
+        # never reach its oldest.
+        firework.spec.setdefault("_priority", -time.time())
         firework.spec["hullward"] = tags
     return workflow
 
