@@ -1,6 +1,7 @@
 #!/bin/bash
 # Run a campaign through tick.sh on a one-node SLURM that this script starts, in a network namespace
 # of its own, because SLURM binds every interface. It needs root, and Debian's slurm-wlm and munge.
+# tick.sh advances every campaign of the database; set HULLWARD_HOME to try it on an empty one.
 # usage: try_one_node.sh CAMPAIGN.toml
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -44,10 +45,12 @@ slurmctld -D 2>slurmctld.log &
 slurmd -D 2>slurmd.log &
 trap 'scancel --me; kill $(jobs -p)' EXIT
 
-hullward campaign init "$campaign"
-until hullward campaign status | head -n 1 | grep -Ev ': running'; do
-    "$here/tick.sh" "$work" 2 >>tick.log 2>&1
+name=$(hullward campaign init "$campaign" | sed -n 's/.*campaign run \([A-Za-z0-9_.-]*\).*/\1/p')
+while :; do
+    standing=$(hullward campaign status "$name")
+    [[ $standing == "$name: running"* ]] || break
+    "$here/tick.sh" "$work" 2 >>tick.log 2>&1 || { tail tick.log >&2; exit 1; }
     while [ -n "$(squeue --noheader)" ]; do sleep 2; done
 done
-hullward campaign status
+echo "$standing"
 echo "SLURM ran $(grep -c "^Ran" launches/*/*/*.out | grep -c ':1$') workers. Logs are in $work"
