@@ -98,11 +98,12 @@ def test_a_start_carries_its_radial_functions_over(fitted, training):
     assert higher.report.loss < fitted.report.loss < fit_mtp(training, 10, **options).report.loss / 5
 
 
-@pytest.mark.parametrize("saves", [3, 10])
-def test_an_interrupted_fit_resumes_to_the_same_potential(training, tmp_path, monkeypatch, saves):
+@pytest.mark.parametrize("saves, robust", [(3, 0), (10, 0), (5, 4)])
+def test_an_interrupted_fit_resumes_to_the_same_potential(training, tmp_path, monkeypatch, saves, robust):
     monkeypatch.setattr(fit, "_FIRST_SAMPLE", 100)
     monkeypatch.setattr(fit, "_ATOMS_PER_COEFFICIENT", 1)
     options, save, seen = QUICK | {"steps": 8, "checkpoint": tmp_path / "fit.npz"}, fit.save_checkpoint, []
+    options["loss"] = Loss(robust=robust)
     whole = fit_mtp(training, **options)
 
     def save_and_stop(path, fingerprint, state):
@@ -183,3 +184,16 @@ def test_a_fit_that_overflows_gives_no_potential(fitted, training):
         fit_mtp([*training[:10], relabelled(training[0], energy=1e200)], **QUICK)
     with pytest.raises(InputError, match="not finite"):
         replace(fitted, linear=fitted.linear * np.nan)
+
+
+def test_a_robust_fit_sets_a_few_wrong_labels_aside(training, alloys):
+    spoilt = [relabelled(a, energy=a.get_potential_energy() + 0.5 * len(a)) for a in training[:8]]
+    unseen = alloys(30, seed=5)
+
+    def error(frames, robust):
+        potential = fit_mtp(frames, **QUICK, steps=10, holdout=0, loss=Loss(robust=robust))
+        return measure_errors(potential, unseen).mae["energy"]
+
+    clean = error(training, 0)
+    assert error([*spoilt, *training[8:]], 0) > 3 * clean
+    assert error([*spoilt, *training[8:]], 4) < 1.3 * clean

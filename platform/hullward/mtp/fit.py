@@ -29,6 +29,7 @@ MAX_CUTOFF, MAX_RADIAL_SIZE, MAX_COEFFICIENTS = 20.0, 32, 20_000
 _MAX_HELD_OUT = 5000
 _FIRST_SAMPLE, _ATOMS_PER_COEFFICIENT, _GROWTH = 2500, 8, 4
 _PATIENCE = 3
+_FIRST_REWEIGHTINGS = 4  # Outliers hide in a plain fit, which they have pulled their way.
 
 
 def fit_mtp(
@@ -211,10 +212,12 @@ def _run_stages(
 def _stage(problem: Problem, steps: int, state: Progress, tolerance: float) -> Iterator[Progress]:
     """Yields the state at the start and after each step."""
     if not state.losses:
+        iterate = state.iterate
+        blank = problem.loss.robust and not iterate.potential.linear.any()
+        for _ in range(_FIRST_REWEIGHTINGS if blank else 1):
+            iterate = problem.reweighted(iterate.potential).solve_linear(iterate.potential)
         # A sample's last steps fit its own noise with little damping, which a larger set would not bear.
-        iterate = problem.solve_linear(state.iterate.potential)._replace(
-            damping=max(state.iterate.damping, 1e-7)
-        )
+        iterate = iterate._replace(damping=max(state.iterate.damping, 1e-7))
         state = state._replace(iterate=iterate, losses=(iterate.loss,))
     yield state
     descent = problem.descend(state.iterate)

@@ -129,11 +129,15 @@ class LabelledSet:
             record[_VIRIAL] = np.nan
         return record
 
-    def batches(self, indices: np.ndarray) -> Iterator[Batch]:
+    def batches(self, indices: np.ndarray, factors: np.ndarray | None = None) -> Iterator[Batch]:
+        """`factors` multiply the weights, in the order of `indices`."""
         records, count = [], 0
-        for index in indices:
+        for place, index in enumerate(indices):
             self._file.seek(self._offsets[index])
             records.append(np.frombuffer(self._file.read(self._offsets[index + 1] - self._offsets[index])))
+            if factors is not None:
+                records[-1] = records[-1].copy()
+                records[-1][_WEIGHT] *= factors[place]
             # A structure's seven rows of energy and stress take the memory of about two atoms.
             count += self.sizes[index] + 2
             if count >= BATCH_ATOMS:

@@ -7,6 +7,7 @@ they are summed over batches, so memory depends on the number of coefficients an
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,12 @@ from scipy import linalg
 from hullward.errors import HullwardError, InputError
 from hullward.mtp.jacobian import design_matrix
 from hullward.mtp.labelled import Batch, LabelledSet
+from hullward.mtp.neighbours import Neighbours
 from hullward.mtp.potential import Potential
 from hullward.mtp.threads import threaded_map
 
 _MAX_REJECTIONS = 8
+_LEAST_MISFIT = 1e-6  # (1 meV/atom)²: labels that are met this well are no outliers
 
 
 class FitError(HullwardError):
@@ -33,6 +36,9 @@ class Loss:
 
     for N atoms, in eV and Å, the last sum being over all nine components. `ridge` penalises each linear
     coefficient by that fraction of its function's own square sum; some functions depend on others exactly.
+
+    With `robust` above 0, a structure whose share of that sum per atom is m times the median one counts
+    1 / (1 + m / robust) times, so that a few which no potential can follow do not spoil the rest.
     """
 
     energy: float = 1.0
@@ -40,6 +46,7 @@ class Loss:
     stress: float = 0.001
     size_power: float = 1.0
     ridge: float = 1e-12
+    robust: float = 0.0
 
     def __post_init__(self) -> None:
         if not (
@@ -58,6 +65,19 @@ class Loss:
             [self.energy * per_cell, stresses.ravel(), self.force * batch.weights.repeat(3 * sizes)]
         )
 
+    def misfits(self, potential: Potential, batch: Batch) -> np.ndarray:
+        """(n_cells,) each structure's term of the loss per atom, without its weight."""
+        cells, count = batch.cells, len(batch.energies)
+        out = potential.evaluate(Neighbours(cells, potential.cutoff), cells.species(potential.elements))
+        errors = (
+            cells.sum(out.energies) - batch.energies,
+            np.nan_to_num(cells.sum(out.virials) - batch.virials).ravel(),
+            (out.forces - batch.forces).ravel(),
+        )
+        owners = np.concatenate([np.arange(count).repeat(rows) for rows in (1, 6, 3 * cells.sizes)])
+        terms = np.bincount(owners, self.row_weights(batch) * np.concatenate(errors) ** 2)
+        return terms / batch.weights / cells.sizes
+
 
 class Iterate(NamedTuple):
     """A potential with optimal linear coefficients, its loss with the ridge, and the next step's damping."""
@@ -71,7 +91,8 @@ class Iterate(NamedTuple):
 class Problem:
     """The loss on the structures `indices` of `data`.
 
-    `reference` (n_species,) is a rough energy per atom, taken off the labels to save digits.
+    `reference` (n_species,) is a rough energy per atom, taken off the labels to save digits. `trust`
+    multiplies the weights of the structures, in the order of `indices`.
     """
 
     data: LabelledSet
@@ -79,6 +100,16 @@ class Problem:
     reference: np.ndarray
     loss: Loss
     threads: int
+    trust: np.ndarray | None = None
+
+    def reweighted(self, potential: Potential) -> "Problem":
+        """The least squares that stand for a robust loss near `potential`, once that has a linear part."""
+        if not (self.loss.robust and potential.linear.any()):
+            return self
+        each = partial(self.loss.misfits, potential)
+        misfits = np.concatenate(list(threaded_map(each, self.data.batches(self.indices), self.threads)))
+        knee = self.loss.robust * max(float(np.median(misfits)), _LEAST_MISFIT)
+        return replace(self, trust=knee / (knee + misfits))
 
     def solve_linear(self, potential: Potential) -> Iterate:
         """The best species constants and linear coefficients for the radial functions of `potential`."""
@@ -94,13 +125,16 @@ class Problem:
         """Ever better iterates, until no step lowers the loss."""
         while True:
             potential, damping = current.potential, current.damping
-            curvatures, directions, slopes = self._radial_model(potential)
+            problem = self.reweighted(potential)
+            loss, curvatures, directions, slopes = problem._radial_model(potential)
+            if self.loss.robust:
+                current = current._replace(loss=loss)
             if not (curvatures.size and curvatures[-1] > 0):
                 return
             for rejection in range(_MAX_REJECTIONS):
                 step = slopes / (curvatures + damping * curvatures[-1])
                 radial = potential.radial + (directions @ step).reshape(potential.radial.shape)
-                trial = self.solve_linear(replace(potential, radial=orthonormalise(radial)))
+                trial = problem.solve_linear(replace(potential, radial=orthonormalise(radial)))
                 if trial.loss < current.loss:
                     break
                 damping *= 4 * 2**rejection
@@ -113,17 +147,18 @@ class Problem:
             )
             yield current
 
-    def _radial_model(self, potential: Potential) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The Gauss–Newton model of the projected loss: curvatures, their directions, downhill slopes."""
+    def _radial_model(self, potential: Potential) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The Gauss–Newton model of the projected loss: its value, curvatures, their directions, slopes."""
         gram = self._normal_equations(potential, radial=True)
         lower, reduced = self._eliminate_linear(gram, potential)
         schur = gram[len(lower) :, len(lower) :] - reduced.T @ reduced
+        loss = float(schur[-1, -1])
         schur[:-1] *= potential.scaling  # The kernel's coefficients include the scaling.
         schur[:, :-1] *= potential.scaling
         free = _free_directions(potential.radial)
         curvatures, axes = np.linalg.eigh(free.T @ schur[:-1, :-1] @ free)
         directions = free @ axes
-        return np.maximum(curvatures, 0), directions, schur[-1, :-1] @ directions
+        return loss, np.maximum(curvatures, 0), directions, schur[-1, :-1] @ directions
 
     def _normal_equations(self, potential: Potential, *, radial: bool) -> np.ndarray:
         """AᵀWA per structure, where A is the design matrix with the labels as a last column."""
@@ -140,9 +175,8 @@ class Problem:
                 matrix *= np.sqrt(self.loss.row_weights(batch))[:, None]
                 return matrix.T @ matrix
 
-        gram = np.asarray(sum(threaded_map(run, self.data.batches(self.indices), self.threads))) / len(
-            self.indices
-        )
+        batches = self.data.batches(self.indices, self.trust)
+        gram = np.asarray(sum(threaded_map(run, batches, self.threads))) / len(self.indices)
         if not np.isfinite(gram).all():
             raise FitError(
                 "The fit turned non-finite, so there is no potential. "

@@ -89,8 +89,10 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
 )
 @click.option("--level", type=int, help="Of the potential.  [default: 16]")
 @click.option("--cutoff", type=float, help="In Å.  [default: 6]")
+@click.option("--radial-size", type=int, help="Polynomials per radial function.  [default: 8]")
 @click.option("--force-weight", type=float, help="In the fit's loss.  [default: 0.03]")
 @click.option("--stress-weight", type=float, help="In the fit's loss.  [default: 0.05]")
+@click.option("--robust", type=float, help="Of the loss; 0 is plain least squares.  [default: 4]")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--name", help="A name for the stored potential.")
 @click.option(

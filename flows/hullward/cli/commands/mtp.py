@@ -12,7 +12,7 @@ from hullward.cli.options import ListCommand, out_folder, submittable
 if TYPE_CHECKING:
     from hullward.db.exchange_keys import Keys
 
-_LOSS = ("energy", "force", "stress", "size_power", "ridge")
+_LOSS = ("energy", "force", "stress", "size_power", "ridge", "robust")
 _UNITS = {"energy": "meV/atom", "force": "meV/Å", "stress": "meV/Å³"}
 
 
@@ -78,6 +78,9 @@ def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
 @click.option("--force-weight", "force", type=float, default=0.01, show_default=True)
 @click.option("--stress-weight", "stress", type=float, default=0.001, show_default=True)
 @click.option("--size-power", type=float, default=1.0, show_default=True, help="MLIP's weight_scaling.")
+@click.option(
+    "--robust", type=float, default=0.0, help="Halve the weight at this many times the median misfit."
+)
 @click.option(
     "--ridge", type=float, default=1e-12, show_default=True, help="Shrinks the linear coefficients."
 )

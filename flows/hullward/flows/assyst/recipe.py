@@ -31,6 +31,8 @@ from hullward.thermo.simplex import MAX_ELEMENTS
 from hullward.toml_files import validated
 
 MAX_CRYSTALS = 2_000_000
+# A run that is given other values of these keeps the rounds that it has, and so their labels.
+_FREE_TO_CHANGE = {"radial_size", "robust"}
 _AFTER_THE_LABELS = {"max_force", "max_energy", "level", "cutoff", "force_weight", "stress_weight"}
 
 Copies = Annotated[int, Field(ge=0, le=1000)]
@@ -64,9 +66,12 @@ class Recipe(BaseModel):
 
     level: int = MTPFitMaker.level
     cutoff: float = 6.0
+    radial_size: int = MTPFitMaker.radial_size
     # MLIP has 0.01 and 0.001. In small symmetric cells most forces vanish, and the stress is what is left.
     force_weight: NonNegativeFloat = 0.03
     stress_weight: NonNegativeFloat = 0.05
+    # Nobody has looked at these labels, and the most squeezed would otherwise take most of the loss.
+    robust: NonNegativeFloat = 4.0
 
     @classmethod
     def of(cls, elements: Any, **settings: Any) -> "Recipe":
@@ -88,8 +93,9 @@ class Recipe(BaseModel):
         return self
 
     def fitter(self, **changes: Any) -> MTPFitMaker:
-        loss = {"force": self.force_weight, "stress": self.stress_weight}
-        return replace(MTPFitMaker(level=self.level, cutoff=self.cutoff, loss=loss), **changes)
+        loss = {"force": self.force_weight, "stress": self.stress_weight, "robust": self.robust}
+        maker = MTPFitMaker(level=self.level, cutoff=self.cutoff, radial_size=self.radial_size, loss=loss)
+        return replace(maker, **changes)
 
     @property
     def geometry(self) -> GeometryFilter:
@@ -102,7 +108,7 @@ class Recipe(BaseModel):
     @property
     def id(self) -> str:
         """The identity of all that shapes the structures, which their origins name as their run."""
-        return content_id(self.model_dump(exclude=_AFTER_THE_LABELS))
+        return content_id(self.model_dump(exclude=_AFTER_THE_LABELS | _FREE_TO_CHANGE))
 
     def seeds(self, count: int | None = None, *turn: int) -> list[generation.Seed]:
         """All crystals to make, or `count` of them. Each `turn` gives another sample."""
@@ -145,7 +151,7 @@ class Run:
     @property
     def id(self) -> str:
         """It leaves out where the engine's files lie."""
-        return content_id(self.recipe.model_dump(), self.method)
+        return content_id(self.recipe.model_dump(exclude=_FREE_TO_CHANGE), self.method)
 
     @property
     def name(self) -> str:

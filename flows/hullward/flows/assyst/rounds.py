@@ -16,7 +16,6 @@ from hullward.db.structures import structure_id
 from hullward.flows.assyst import exploration
 from hullward.flows.assyst.limits import Probes, accepted
 from hullward.flows.assyst.recipe import Recipe, Run
-from hullward.flows.mtp import MTPFitMaker
 from hullward.flows.run import run_flow
 from hullward.mtp import generate_basis
 from hullward.schemas import Model, Origin
@@ -91,7 +90,7 @@ def affordable_level(recipe: Recipe, training: Sequence[Atoms]) -> int | None:
 
     def coefficients(level: int) -> int:
         basis = generate_basis(level)
-        return len(basis) + n + n * n * basis.n_radial * MTPFitMaker.radial_size
+        return len(basis) + n + n * n * basis.n_radial * recipe.radial_size
 
     levels = range(min(_LOWEST_LEVEL, recipe.level), recipe.level + 1, 2)
     return max(
