@@ -31,12 +31,8 @@ def write_report(
     """
     view = screens.ScreenView(store.load(Screen, screen))
     summary = summarise(view)
-    if summary["n_below_hull"] > max(1000, summary["n_allowed"] / 4):
-        log.warning(
-            "%.0f%% of the crystals are predicted below the hull, which is hardly true. A model that has "
-            "seen only stable crystals takes all for stable: add labels of random fillings",
-            100 * summary["n_below_hull"] / summary["n_allowed"],
-        )
+    if doubt := _doubt(summary):
+        log.warning("%s", doubt)
     if out is None:
         return summary
     from hullward.plots.page import render_page
@@ -56,6 +52,7 @@ def write_report(
     page = render_page(
         "screen.html",
         s=summary,
+        doubt=doubt,
         candidates=tables["candidates.csv"][:ROWS_IN_PAGE],
         proposed=[row["formula"] for row in tables["next_batch.csv"]],
         analysis=view.analysis[0],
@@ -70,6 +67,16 @@ def write_report(
     write_atomically(folder / "report.html", page)
     write_atomically(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
     return summary
+
+
+def _doubt(summary: dict[str, Any]) -> str | None:
+    if summary["n_below_hull"] <= max(1000, summary["n_allowed"] / 4):
+        return None
+    return (
+        f"{summary['n_below_hull'] / summary['n_allowed']:.0%} of the crystals are predicted below the hull, "
+        "which is hardly true. A model that has seen only stable crystals takes all for stable: "
+        "add labels of random fillings."
+    )
 
 
 def summarise(view: screens.ScreenView) -> dict[str, Any]:

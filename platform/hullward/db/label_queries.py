@@ -13,6 +13,7 @@ from hullward.db.structures import load_structures
 from hullward.errors import InputError
 from hullward.schemas import Label, Method
 from hullward.settings import Settings
+from hullward.thermo import references
 
 Elements = str | Iterable[str]
 MAX_SYSTEM = 12  # elements whose subsystems are listed one by one
@@ -129,10 +130,7 @@ def _find(
 def _in_system(elements: list[str]) -> dict[str, Any]:
     if len(elements) > MAX_SYSTEM:
         return {"elements": {"$not": {"$elemMatch": {"$nin": elements}}}}
-    subsets = (
-        subset for size in range(len(elements)) for subset in itertools.combinations(elements, size + 1)
-    )
-    return {"chemsys": {"$in": [chemical_system(subset) for subset in subsets]}}
+    return {"chemsys": {"$in": references.subsystems(elements)}}
 
 
 def frame(rows: list[dict[str, Any]], columns: Iterable[str]) -> pd.DataFrame:

@@ -95,7 +95,10 @@ def _entry(document: Mapping[str, Any], scale: str) -> tuple[Entry, Atoms | None
         if not names:
             from hullward.thermo.mp2020 import correction
 
-            stated, shift = shift, correction(amounts, atoms, document.get("parameters"))
+            stated, shift = (
+                shift,
+                correction(amounts, atoms, document.get("parameters"), document.get("data")),
+            )
             if stated and abs(stated - shift) > 1e-6:
                 raise ScaleError(
                     f"its correction of {stated:.3f} eV/atom is not that of the scale {MP_2020!r}"
