@@ -13,8 +13,9 @@ from pathlib import Path
 from hullward.cli.main import main
 
 out, options = Path(sys.argv[1]), sys.argv[2:]
-recipe = "Al --max-atoms 4 --level 12 --budget 200 --parts bulk surfaces --max-index 1 --cell-cap 6"
-engine = [] if set(options) - {"--dry-run"} else ["--set", "kspacing=0.2"]
+recipe = "Al --max-atoms 4 --level 12 --budget 157 --parts bulk surfaces --max-index 1 --cell-cap 6"
+settings = ("kspacing=0.2", "ecutwfc=24", "ecutrho=144", "scf_tolerance=1e-7")
+engine = [] if set(options) - {"--dry-run"} else [f"--set={setting}" for setting in settings]
 main(["assyst", *recipe.split(), "--out", str(out), *engine, *options], standalone_mode=False)
 if "--dry-run" in options:
     sys.exit()

@@ -1,6 +1,6 @@
 """Verification error against engine calls: the active mode, the paper's recipe, and subsets of it.
 
-    python benchmarks/assyst_modes.py MEAM_LIBRARY MEAM_PARAMETERS [SERIES=SIZE,SIZE...]
+    python benchmarks/assyst_modes.py [SERIES=SIZE,SIZE...]
 
 Al–Mg at level 12, with a MEAM potential standing in for DFT. The series are
 
@@ -18,6 +18,7 @@ import sys
 import numpy as np
 from ase import Atoms
 from ase.spacegroup import crystal
+from public_data import MEAM
 
 from hullward.db.assyst import load_plain
 from hullward.db.datasets import dataset_members, freeze_dataset
@@ -35,13 +36,12 @@ ELEMENTS, LEVEL, CUTOFF, MAX_ATOMS = ["Al", "Mg"], 12, 6.0, 8
 QUANTITIES = ("energy", "volume", "bulk modulus", "curve", "point defect", "surface", "solution")
 SERIES = "active=150,300,600 paper=2 subset=25,100 labels=300,1000 weighted=300,1000"
 
-files = sys.argv[1:3]
 series = {
     name: list(map(int, sizes.split(",")))
-    for name, sizes in (word.split("=") for word in sys.argv[3:] or SERIES.split())
+    for name, sizes in (word.split("=") for word in sys.argv[1:] or SERIES.split())
 }
 (seed,) = series.pop("seed", [1])
-engine, coarse = (make_engine("lammps", ELEMENTS, preset, files=files) for preset in ("accurate", "coarse"))
+engine, coarse = (make_engine("lammps", ELEMENTS, preset, files=MEAM) for preset in ("accurate", "coarse"))
 gamma_sites = [(0, 0, 0), (0.324, 0.324, 0.324), (0.358, 0.358, 0.039), (0.095, 0.095, 0.273)]
 compounds = [
     crystal(["Mg", "Mg", "Mg", "Al"], gamma_sites, spacegroup=217, cellpar=10.55),

@@ -1,9 +1,9 @@
 """Kill workers, ticks and mongod at random while a campaign runs, and check that nothing is lost or doubled.
 
-    python benchmarks/campaign_faults.py CAMPAIGN.toml --kills 50
+    python benchmarks/campaign_faults.py [CAMPAIGN.toml] [--kills 50]
 
-It uses a database of its own. Four workers and two tickers are forked from this process, so that
-each is at work a moment after the one before it was killed.
+By default the campaign replays 80 labels of the III–VI set. It uses a database of its own. Four workers and two
+tickers are forked from this process, so that each is at work a moment after the one before it was killed.
 """
 
 import argparse
@@ -26,6 +26,11 @@ from hullward.flows.launch import worker
 from hullward.surrogate import registry  # noqa: F401
 
 OUTAGES = (pymongo.errors.PyMongoError, DatabaseError)
+REPLAY = """name = "faults"
+elements = "Al Si P S Ga Ge As Se"
+screen.replay = "faber2016-iii-vi"
+budget = {labels = 80, batch = 40, queue = 8}
+"""
 
 
 def keep_ticking(name):
@@ -102,12 +107,13 @@ def main(file, kills, seed, home):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("file", type=Path)
+    parser.add_argument("file", type=Path, nargs="?")
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        (replay := Path(folder, "replay.toml")).write_text(REPLAY)
         try:
-            main(arguments.file, arguments.kills, arguments.seed, Path(folder).resolve())
+            main(arguments.file or replay, arguments.kills, arguments.seed, Path(folder).resolve())
         finally:
             server.stop(Path(folder).resolve())

@@ -1,14 +1,14 @@
 """A campaign on the paper's complete III–VI set, whose table stands in for DFT, beside the paper's way.
 
-    python benchmarks/campaign_replay.py [LABELS] [BATCH]
+    python benchmarks/campaign_replay.py [--labels 300] [--batch 20] [--seeds 3]
 
 The measure is how many of the 100 crystals nearest the hull have been labelled. The paper's way is
 random labels, one fit of its model, then labels for the best predictions; it gets the best split of
 each budget, chosen in hindsight from the mean of three seeds.
 """
 
+import argparse
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -22,7 +22,10 @@ from hullward.flows.campaigns import control
 from hullward.surrogate import SiteKRR
 from hullward.thermo import bundled_reference, conversion
 
-budget, batch = (int(word) for word in [*sys.argv[1:], *["400", "50"][len(sys.argv) - 1 :]])
+parser = argparse.ArgumentParser()
+for option, default in (("--labels", 300), ("--batch", 20), ("--seeds", 3)):
+    parser.add_argument(option, type=int, default=default)
+given = parser.parse_args()
 prototype, lowest = get_prototype("elpasolite"), {}
 for sites, energy in sorted(read_labels("faber2016-iii-vi", prototype).rows, key=lambda row: -row[1]):
     lowest[prototype.canonical(sites)] = energy
@@ -46,19 +49,30 @@ for size in (25, 50, 100, 150, 200, 300, 400, 600):
         orders.setdefault(size, []).append(nearest[order].cumsum())
 paper = np.max([np.mean(found, axis=0) for found in orders.values()], axis=0)
 
-with tempfile.TemporaryDirectory() as home:
-    os.environ.update(HULLWARD_HOME=home, HULLWARD_URI="")
-    Path(home, "replay.toml").write_text(
-        f'name = "replay"\nelements = "{" ".join(sorted(set(X.ravel())))}"\n'
-        f'[screen]\nreplay = "faber2016-iii-vi"\nmax_hull = {(y + offset)[nearest].max():.1f}\n'
-        f"[budget]\nlabels = {budget}\nbatch = {batch}\n"
+
+def campaign(seed):
+    """The finds after each label."""
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(HULLWARD_HOME=home, HULLWARD_URI="")
+        Path(home, "replay.toml").write_text(
+            f'name = "replay"\nseed = {seed}\nelements = "{" ".join(sorted(set(X.ravel())))}"\n'
+            f'[screen]\nreplay = "faber2016-iii-vi"\nmax_hull = {(y + offset)[nearest].max():.1f}\n'
+            f"[budget]\nlabels = {given.labels}\nbatch = {given.batch}\n"
+        )
+        try:
+            control.run(control.init(Path(home, "replay.toml")), interval=0.1, workers=1)
+            items = [item for record in database().rounds.find().sort("number") for item in record["items"]]
+        finally:
+            server.stop(Path(home).resolve())
+    wanted = {"-".join(sites) for sites in X[nearest]}
+    return np.cumsum([item in wanted for item in items] + [0] * (given.labels - len(items)))
+
+
+finds = np.array([campaign(seed) for seed in range(given.seeds)])
+print("labels  campaign  (least, most)  paper's way  labels that it needs for as many")
+for spent in range(given.batch, given.labels + 1, given.batch):
+    found = finds[:, spent - 1]
+    print(
+        f"{spent:>6}  {found.mean():>8.0f}  {found.min():>6} {found.max():>6}  {paper[spent - 1]:>11.0f}  "
+        f"{paper.searchsorted(found.mean()) + 1:>6}"
     )
-    try:
-        control.run(control.init(Path(home, "replay.toml")), interval=0.1, workers=1)
-        wanted, spent, found = {"-".join(sites) for sites in X[nearest]}, 0, 0
-        print("labels  campaign  paper's way  labels that it needs for as many")
-        for record in database().rounds.find({"items.0": {"$exists": True}}).sort("number"):
-            spent, found = spent + len(record["items"]), found + len(wanted.intersection(record["items"]))
-            print(f"{spent:>6}  {found:>8}  {paper[spent - 1]:>11.0f}  {paper.searchsorted(found) + 1:>6}")
-    finally:
-        server.stop(Path(home).resolve())

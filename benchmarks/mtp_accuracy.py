@@ -5,12 +5,12 @@ OPENBLAS_NUM_THREADS=1 python benchmarks/mtp_accuracy.py [Li Mo Si NbMoTaW]
 
 import sys
 import time
-from pathlib import Path
+
+from public_data import DATA
 
 from hullward.db.exchange_files import read_structures
 from hullward.mtp import Loss, fit_mtp
 
-DATA = Path(__file__).resolve().parents[2] / "shared/data/dft"
 # Cutoff (Å) and published test MAE in meV/atom and eV/Å (Zuo et al. 2020, as quoted by ACEpotentials.jl).
 MLEARN = {"Li": (5.1, 0.49, 0.01), "Mo": (5.2, 2.83, 0.09), "Si": (4.7, 2.21, 0.06)}
 # The order of the shear stresses is uncertain in part of mlearn, so stresses are left out.
@@ -19,7 +19,7 @@ LOSS = Loss(energy=20, stress=0)
 
 def fit(name, cutoff, ladder):
     """Each (level, steps) of `ladder` starts from the radial functions of the one before."""
-    train, test = (read_structures([DATA / f"{name}_{part}.extxyz.gz"]) for part in ("train", "test"))
+    train, test = (read_structures([DATA / f"dft/{name}_{part}.extxyz.gz"]) for part in ("train", "test"))
     start, potential = time.process_time(), None
     for level, steps in ladder:
         potential = fit_mtp(

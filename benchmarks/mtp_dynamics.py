@@ -3,8 +3,6 @@
 OPENBLAS_NUM_THREADS=1 python benchmarks/mtp_dynamics.py
 """
 
-from pathlib import Path
-
 import ase.io
 import numpy as np
 from ase import units
@@ -12,10 +10,11 @@ from ase.build import bulk
 from ase.md.bussi import Bussi
 from ase.md.verlet import VelocityVerlet
 from ase.neighborlist import neighbor_list
+from public_data import DATA
 
 from hullward.mtp import MTPCalculator, fit_mtp
 
-TRAIN = Path(__file__).resolve().parents[2] / "shared/data/dft/mlearn_Mo_train.extxyz.gz"
+TRAIN = DATA / "dft/mlearn_Mo_train.extxyz.gz"
 STEP_FS, PICOSECONDS = 2, 100
 
 

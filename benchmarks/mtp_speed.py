@@ -16,11 +16,12 @@ from pathlib import Path
 import ase.io
 import numpy as np
 from ase.build import bulk
+from public_data import DATA
 
 from hullward.mtp import MTPCalculator, read_mtp
 from hullward.programs import install
 
-CONFORMANCE = Path(__file__).resolve().parents[2] / "shared/data/mtp-conformance"
+CONFORMANCE = DATA / "mtp-conformance"
 ELEMENTS = ("Al", "Ca", "Mg")
 RNG = np.random.default_rng(0)
 FIRST_CALL = """

@@ -13,11 +13,10 @@ from pathlib import Path
 
 import ase.io
 import numpy as np
+from public_data import DATA
 
 from hullward.mtp import fit_mtp, measure_errors, read_mtp, write_cfg
 from hullward.programs import install
-
-DATA = Path(__file__).resolve().parents[2] / "shared/data"
 
 
 def loss(potential, frames):

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import ase.io
 import numpy as np
+from public_data import POTENTIALS
 from scipy import constants
 
 from hullward.programs import install
 
-POTENTIALS = Path(__file__).resolve().parents[2] / "shared/data/potentials"
 EAM = POTENTIALS / "Al-Mg.eam.fs"
 KB = constants.k / constants.e
 STEP = 0.004  # ps

@@ -1,6 +1,8 @@
 """A crystal's free energy with an MTP: hullward against the same steps in LAMMPS with MLIP-3, on one thread.
 
-OPENBLAS_NUM_THREADS=1 python benchmarks/phase_speed.py Mo.mtp Mo [ATOMS [STEPS]]
+OPENBLAS_NUM_THREADS=1 python benchmarks/phase_speed.py [ATOMS [STEPS]]
+
+The potential is fitted to mlearn Mo, at level 16 and 5.2 Å.
 """
 
 import sys
@@ -9,21 +11,21 @@ from functools import partial
 from pathlib import Path
 
 import phase_lammps as peer
+from public_data import DATA
 
+from hullward.db.exchange_files import read_structures
 from hullward.flows.free_energy_phases import element_crystal
 from hullward.flows.free_energy_potentials import MTPForces
-from hullward.mtp import read_mtp
+from hullward.mtp import fit_mtp
 from hullward.thermo.free_energy import Protocol, solid_free_energy
 from hullward.thermo.supercells import supercell
 
 
-def compare(file, symbol, atoms=128, steps=120):
-    """For a potential of one cubic element. Both sides settle, then switch and sweep there and back twice."""
-    potential = read_mtp(file, [symbol])
-    protocol, crystal = (
-        Protocol(700, 800, int(atoms), int(steps), 2, max_dissipation=1),
-        element_crystal(symbol),
-    )
+def compare(atoms=128, steps=120):
+    """Both sides settle, then switch and sweep there and back twice."""
+    frames = read_structures([DATA / "dft/mlearn_Mo_train.extxyz.gz"])
+    potential, crystal = fit_mtp(frames, 16, 5.2, steps=10, grades=None), element_crystal("Mo")
+    protocol = Protocol(700, 800, int(atoms), int(steps), 2, max_dissipation=1)
     cell = supercell(crystal, protocol.atoms)
     MTPForces(potential, cell)(cell.positions, cell.cell.array)  # Loads the compiled kernel.
     start = peer.cpu_seconds()

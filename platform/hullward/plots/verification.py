@@ -232,6 +232,8 @@ def repulsion(scans: Rows, engine: Rows) -> Figure:
         )
         axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
         axes.set(xlabel="Distance (Å)", ylabel="Repulsion (eV/Å)")
+        # A polynomial that runs away would flatten everything else.
+        axes.set_yscale("symlog", linthresh=10)
         axes.legend(frameon=False, fontsize=7)
     return figure
 

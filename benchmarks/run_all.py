@@ -1,0 +1,87 @@
+"""Rerun the benchmarks, each in a process and an empty database of its own.
+
+    python benchmarks/run_all.py OUT [WORD...] [--dft]
+
+WORDs pick the benchmarks whose command holds one. Those with Quantum ESPRESSO take hours, and run only with
+--dft. Each one's output goes to the terminal and to a text file in OUT. The public data is expected in
+../shared/data, and `assyst_crystals` needs `pip install assyst`.
+"""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from public_data import DATA
+
+from hullward.db import server
+
+QUICK = """
+commands.py
+screen_speed.py
+screen_rediscovery.py krr {data}/elpasolites/stable-90.csv
+screen_rediscovery.py gp {data}/elpasolites/stable-90.csv
+surrogate_accuracy.py folds
+surrogate_accuracy.py curves {data}/materials-project/thcr2si2.csv
+surrogate_speed.py
+surrogate_speed.py large
+label_throughput.py
+mtp_speed.py
+mtp_training.py
+mtp_scaling.py
+mtp_accuracy.py
+mtp_dynamics.py
+assyst_crystals.py 120
+assyst_memory.py
+assyst_modes.py
+assyst_ternary.py {out}/ternary
+phase_calphad.py
+phase_fluid.py
+phase_free_energy.py
+phase_speed.py
+phase_diagrams.py {out}/Al-Mg
+campaign_replay.py
+campaign_faults.py
+database_scale.py
+"""
+WITH_DFT = """
+dft_accuracy.py paper {data}
+dft_accuracy.py shifts {data}
+dft_convergence.py cutoff
+dft_convergence.py kpoints
+assyst_aluminium.py {out}/aluminium
+"""
+
+
+def run(line, out):
+    script, *words = (word.format(data=DATA, out=out) for word in shlex.split(line))
+    name = re.sub(r"\W+", "_", line.partition("{")[0].replace(".py", "")).strip("_")
+    print(f"\n# {line}", flush=True)
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"HULLWARD_HOME": home, "HULLWARD_URI": "", "OPENBLAS_NUM_THREADS": "1"}
+        command = [sys.executable, Path(__file__).with_name(script), *words]
+        try:
+            done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
+        finally:
+            server.stop(Path(home).resolve())
+    print(done.stdout, end="", flush=True)
+    (out / f"{name}.txt").write_text(done.stdout)
+    return done.returncode == 0
+
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("out", type=Path)
+parser.add_argument("words", nargs="*")
+parser.add_argument("--dft", action="store_true")
+given = parser.parse_intermixed_args()
+given.out.mkdir(parents=True, exist_ok=True)
+lines = filter(None, (QUICK + WITH_DFT * given.dft).splitlines())
+chosen = [line for line in lines if not given.words or any(word in line for word in given.words)]
+if not chosen:
+    parser.error("no benchmark holds one of those words")
+if failed := [line for line in chosen if not run(line, given.out)]:
+    sys.exit("Failed: " + "; ".join(failed))
