@@ -2,8 +2,8 @@
 
     python benchmarks/campaign_faults.py [CAMPAIGN.toml] [--kills 50]
 
-By default the campaign replays 80 labels of the III–VI set. It uses a database of its own. Four workers and two
-tickers are forked from this process, so that each is at work a moment after the one before it was killed.
+By default the campaign replays 80 labels of the III–VI set. It uses a database of its own. Four workers and
+two tickers are forked from this process, so that each is at work a moment after the one before it was killed.
 """
 
 import argparse
