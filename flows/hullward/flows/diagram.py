@@ -1,6 +1,4 @@
-"""A binary phase diagram from a potential: a job per free energy and per crystal's antisites, then
-the fit.
-"""
+"""A binary diagram from a potential: a job per free energy and per crystal's antisites, then the fit."""
 
 import json
 from collections.abc import Collection, Sequence

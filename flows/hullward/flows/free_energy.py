@@ -165,9 +165,7 @@ def free_energy_job(
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Free energies by phase, the cause and message of each rejection, and warnings about those
-    that are used.
-    """
+    """Free energies by phase, the cause and message of each rejection, and warnings about the former."""
 
     energies: dict[str, FreeEnergy]
     rejected: dict[str, tuple[str, str]]

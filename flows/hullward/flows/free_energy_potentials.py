@@ -1,6 +1,4 @@
-"""An MTP or a LAMMPS potential as plain data that a job can carry, and as the `Model` that it
-computes with.
-"""
+"""An MTP or a LAMMPS potential, as plain data for a job and as a `Model` to compute with."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -78,9 +78,7 @@ class LabelFilter:
     free_atoms: Mapping[str, float]
 
     def fault(self, symbols: Sequence[str], energy: float, forces: np.ndarray) -> str | None:
-        """The reason to reject a structure with this total energy and these (n, 3) forces, if there
-        is one.
-        """
+        """Any reason to reject a structure with this total energy and these (n, 3) forces."""
         if (forces * forces).sum(axis=1).max() > self.max_force**2:
             return "force"
         free = sum(self.free_atoms.get(symbol, math.inf) for symbol in symbols)

@@ -81,9 +81,7 @@ def plan_round(run: Run, number: int, taken: Collection[str], size: int, previou
 
 
 def affordable_level(recipe: Recipe, training: Sequence[Atoms]) -> int | None:
-    """The highest level that the labels can pin down; None if they are too few for any, or lack an
-    element.
-    """
+    """The highest level that the labels can pin down; None if they are too few, or lack an element."""
     if {symbol for atoms in training for symbol in atoms.symbols.species()} != set(recipe.elements):
         return None
     n, atoms = len(recipe.elements), sum(map(len, training))
@@ -116,9 +114,7 @@ def _save(run: Run, chosen: Sequence[exploration.Candidate], model: str | None) 
 
 
 def selection_notes(run: Run, structures: Sequence[str]) -> dict[str, dict]:
-    """By structure: the `step_of` the recipe that made it, the `model` that chose it and its
-    `energy` (eV).
-    """
+    """By structure: the `step_of` the recipe that made it, the `model` that chose it, its `energy` (eV)."""
     query = {"run": run.id, "step": SELECTED}
     return {
         origin["structure"]: origin["details"]

@@ -39,9 +39,7 @@ class Side:
         return EnergyHull(self.phases.values())
 
     def excess(self, atoms: Atoms, **chemical_potentials: float) -> float:
-        """The energy (eV) less that of the atoms in their ground states, or at the given chemical
-        potentials.
-        """
+        """The energy (eV) above the atoms' ground states, or above the given chemical potentials."""
         zero = self.hull.zero | chemical_potentials
         return float(atoms.get_potential_energy() - sum(zero[symbol] for symbol in atoms.symbols))
 

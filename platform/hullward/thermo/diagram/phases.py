@@ -58,9 +58,7 @@ class LinePhase:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Ideal mixing of `ends` (2, 4), plus x(1 − x) Σ `interactions`[k] (1 − 2x)^k: the
-    Redlich–Kister form.
-    """
+    """Redlich–Kister: ideal mixing of `ends` (2, 4), plus x(1 − x) Σ `interactions`[k] (1 − 2x)^k."""
 
     name: str
     ends: np.ndarray

@@ -70,9 +70,7 @@ def section(phases: Sequence[Phase], kelvin: float) -> Section:
 
 
 def counterpart(tie: Tie, others: Sequence[Tie], within: float) -> Tie | None:
-    """The nearest of `others` between the same phases, if neither end is further than `within` from
-    the tie's.
-    """
+    """The nearest of `others` between the same phases, if both its ends are `within` reach of the tie's."""
 
     def distance(other: Tie) -> float:
         return max(abs(other.x_left - tie.x_left), abs(other.x_right - tie.x_right))

@@ -1,6 +1,4 @@
-"""Gibbs energies by non-equilibrium integration: one switch to an ideal system, then sweeps in
-temperature.
-"""
+"""Gibbs energies out of equilibrium: one switch to an ideal system, then sweeps in temperature."""
 
 import copy
 import math

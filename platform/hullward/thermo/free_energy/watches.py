@@ -68,9 +68,7 @@ class LiquidWatch:
 
 
 def highest_peak(fractional: np.ndarray) -> float:
-    """The largest structure factor S(k): a few tens in a liquid, and near the number of atoms in a
-    crystal.
-    """
+    """The largest structure factor S(k): a few tens in a liquid, and near N in a crystal of N atoms."""
     bins = 2 * round(2.5 * len(fractional) ** (1 / 3))
     density = np.zeros((bins,) * 3)
     np.add.at(density, tuple(np.floor(fractional * bins).astype(int).T % bins), 1)
