@@ -13,7 +13,7 @@ from pathlib import Path
 from hullward.cli.main import main
 
 out, options = Path(sys.argv[1]), sys.argv[2:]
-recipe = "Al --max-atoms 4 --level 12 --budget 157 --parts bulk surfaces --max-index 1 --cell-cap 6"
+recipe = "Al --max-atoms 4 --level 12 --budget 205 --parts bulk surfaces --max-index 1 --cell-cap 6"
 settings = ("kspacing=0.2", "ecutwfc=24", "ecutrho=144", "scf_tolerance=1e-7")
 engine = [] if set(options) - {"--dry-run"} else [f"--set={setting}" for setting in settings]
 main(["assyst", *recipe.split(), "--out", str(out), *engine, *options], standalone_mode=False)

@@ -9,6 +9,7 @@ import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
 
+from hullward.crystals.cells import symmetry
 from hullward.db import assyst as stages
 from hullward.db import store
 from hullward.db.assyst import Made, load_stage, save_stage
@@ -80,6 +81,13 @@ def test_the_active_mode_keeps_its_budget_goes_on_when_it_is_raised_and_gives_a_
     assert summary["verification"]["errors"]["lattice constant"]["mae"] < 1
     for origin in db.origins.find({"run": {"$exists": True}, "parent": {"$exists": True}}):
         assert db.origins.find_one({"structure": origin["parent"]})
+
+    chosen = {
+        step: db.origins.distinct("structure", {"step": "selected", "details.step_of": step})
+        for step in ("minimum", "slab")
+    }
+    assert {194, 225} <= {symmetry(atoms).number for atoms in load_structures(chosen["minimum"])}
+    assert min(atoms.get_volume() / len(atoms) for atoms in load_structures(chosen["slab"])) > 14
 
     atoms = bulk("Cu", a=3.6)
     ours, theirs = (c.get_potential_energy(atoms) for c in (MTPCalculator(tmp_path / "potential.mtp"), EMT()))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import spglib
 from ase import Atoms
+from ase.build import bulk
 from ase.data import chemical_symbols
 from ase.neighborlist import neighbor_list
 
@@ -17,6 +18,7 @@ from hullward.crystals import random_crystals, wyckoff
 from hullward.crystals.filters import aspect_ratio, hard_radii
 from hullward.crystals.generation import balanced_order, crystal_seeds, stoichiometries
 from hullward.crystals.packing import clearance
+from hullward.crystals.perturbations import cleaved
 from hullward.db.structures import structure_id
 from hullward.errors import InputError
 
@@ -153,3 +155,15 @@ def test_every_element_has_a_radius_and_gives_a_crystal():
 def test_bad_settings_are_refused_at_the_call(elements, options, message):
     with pytest.raises(InputError, match=message):
         random_crystals(elements, **options)
+
+
+def test_a_cut_breaks_bonds_at_two_faces_and_squeezes_none():
+    crystal, rng, outer = bulk("Al", a=4.05), np.random.default_rng(0), set()
+    for _ in range(30):
+        slab = cleaved(crystal, 5, rng)
+        atoms, distances = neighbor_list("id", slab, 3.0)
+        assert len(slab) <= 5 and distances == pytest.approx(4.05 / 2**0.5)
+        neighbours = np.bincount(atoms)
+        assert neighbours.tolist() == neighbours[::-1].tolist()
+        outer.add(int(neighbours[0]))
+    assert outer == {7, 8, 9}  # (110), (100) and (111)

@@ -1,11 +1,13 @@
-"""Rattles and stretches, which sample the surroundings of a minimum."""
+"""Rattles, stretches and cuts, which sample the surroundings of a minimum."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from ase import Atoms
+from ase.build import surface
 
 from hullward.crystals.filters import GeometryFilter
 
@@ -13,6 +15,9 @@ _RATTLE_STRAINS = (0.05, 0.005)  # the largest diagonal and off-diagonal entries
 _MINOR_STRAIN = 0.05
 _MOSTLY_DIAGONAL = 0.7
 _DRAWS = 10
+_GAPS = (2.0, 5.0)  # Å
+_THICKEST = 10.0  # Å
+_PLANES = [plane for plane in itertools.product((-1, 0, 1), repeat=3) if plane > (0, 0, 0)]
 _VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 
 
@@ -33,6 +38,18 @@ def rattled(atoms: Atoms, sigma: float, rng: np.random.Generator) -> Atoms:
     moved = strained(atoms, *_RATTLE_STRAINS, rng)
     moved.positions += rng.normal(0, sigma, (len(atoms), 3))
     return moved
+
+
+def cleaved(crystal: Atoms, max_atoms: int, rng: np.random.Generator) -> Atoms:
+    """Slabs of a primitive cell, along a random plane of low index and a few Å apart."""
+    plane = _PLANES[rng.integers(len(_PLANES))]
+    spacing = 1 / np.linalg.norm(plane @ crystal.cell.reciprocal())
+    layers = max(1, min(max_atoms // len(crystal), round(_THICKEST / spacing)))
+    shifted = crystal.copy()
+    shifted.translate(rng.random(3) @ crystal.cell)  # so that the cut falls anywhere
+    slab = surface(shifted, plane, layers)
+    cell = [*slab.cell[:2], (0, 0, layers * spacing + rng.uniform(*_GAPS))]
+    return Atoms(numbers=slab.numbers, positions=slab.positions, cell=cell, pbc=True)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from hullward.progress import log
 
 CALLS_PER_ELEMENT = 1000  # the default budget
 _BATCH_PER_ELEMENT, _GROWTH = 25, 0.4
+_SATED = 1 / 8  # A round that fills no more of its batch is the last.
 
 
 def batch_size(run: Run, taken: int, budget: int) -> int:
@@ -53,7 +54,7 @@ def next_round(
         raise HullwardError(
             f"every calculation of the first round failed ({causes}). Once the cause is removed, add --retry"
         )
-    if len(taken) >= budget or (rounds and not rounds[-1]["items"]):
+    if len(taken) >= budget or (rounds and len(rounds[-1]["items"]) <= _SATED * rounds[-1].get("room", 0)):
         return Response(output=_training_set(loaded, rounds, taken, budget))
 
     def plan() -> dict[str, Any]:
@@ -86,5 +87,5 @@ def _training_set(run: Run, rounds: list[dict[str, Any]], taken: list[str], budg
         rows,
         map(run.static, taken),
         rounds=[{**planned, "items": len(planned["items"])} for planned in rounds],
-        ended="the budget is spent" if len(taken) >= budget else "selection asks for no more",
+        ended="the budget is spent" if len(taken) >= budget else "selection asks for little more",
     )

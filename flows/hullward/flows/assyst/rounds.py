@@ -15,6 +15,7 @@ from hullward.db.potentials import load_potential
 from hullward.db.structures import structure_id
 from hullward.flows.assyst import exploration
 from hullward.flows.assyst.limits import Probes, accepted
+from hullward.flows.assyst.minima import low_lying
 from hullward.flows.assyst.recipe import Recipe, Run
 from hullward.flows.run import run_flow
 from hullward.mtp import generate_basis
@@ -24,6 +25,7 @@ SELECTED = "selected"
 _LOWEST_LEVEL = 6
 _ATOMS_PER_COEFFICIENT = 2
 _STEPS = 10  # of a round's fit, which starts from the last one
+_LOW_SHARE = 1 / 3  # of a batch at most, for minima and their slabs
 _POOL = (100, 3000)  # the fewest and the most crystals that a round explores
 
 
@@ -32,6 +34,7 @@ class Planned:
     """`items` are the ids of the structures to label. `model` chose them, or is None before the first fit.
 
     `error` is that model's held-out MAE in eV/atom, and `rejected` counts the candidates that it left out.
+    `room` is how many it might have chosen.
     """
 
     items: list[str]
@@ -41,6 +44,7 @@ class Planned:
     error: float | None = None
     candidates: int = 0
     rejected: dict[str, int] = field(default_factory=dict)
+    room: int = 0
 
 
 def plan_round(run: Run, number: int, taken: Collection[str], size: int, previous: str | None) -> Planned:
@@ -76,8 +80,10 @@ def plan_round(run: Run, number: int, taken: Collection[str], size: int, previou
     potential, rejected = load_potential(model), Counter[str]()
     explored = exploration.explore(potential, recipe, seeds, limits, rng, rejected)
     pool = [c for key, c in {structure_id(c.atoms): c for c in explored}.items() if key not in taken]
-    items = _save(run, exploration.choose(potential, training, pool, wanted), model)
-    return Planned(first + items, len(training), model, level, error, len(pool), dict(rejected))
+    new = (c for c in low_lying(potential, recipe, training, pool, rng) if structure_id(c.atoms) not in taken)
+    low = list(itertools.islice(new, round(_LOW_SHARE * wanted)))
+    items = _save(run, low + exploration.choose(potential, training, pool, wanted - len(low)), model)
+    return Planned(first + items, len(training), model, level, error, len(pool), dict(rejected), size)
 
 
 def affordable_level(recipe: Recipe, training: Sequence[Atoms]) -> int | None:
