@@ -10,7 +10,8 @@ Al–Mg at level 12, with a MEAM potential standing in for DFT. The series are
     labels   so many random labels of the largest subset, as if its relaxations had cost nothing
     weighted the same labels, with the weights that the active mode gives to low energies
 
-Stored results are reused. `seed=N` changes the seed.
+All but `active` are fitted as in the paper, with no robust loss. Stored results are reused.
+ `seed=N` changes the seed.
 """
 
 import sys
@@ -56,7 +57,8 @@ verifier = VerifyMaker(
 
 
 def train(maker, **settings):
-    recipe = Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, seed=seed, **{"max_atoms": MAX_ATOMS} | settings)
+    settings = {"max_atoms": MAX_ATOMS, "robust": 0 if maker.mode == "paper" else None} | settings
+    recipe = Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, seed=seed, **settings)
     output = run_flow(maker.make(Run(recipe, engine, coarse)))
     return output["model"], load_plain(output["account"])
 
@@ -69,7 +71,9 @@ def run(name, size):
         dataset = freeze_dataset("random labels", labels[:size].tolist())
         if name == "weighted":
             dataset = freeze_dataset("random labels", weighted_labels(list(dataset_frames(dataset))))
-        return run_flow(Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF).fitter().make(dataset)), size
+        return run_flow(
+            Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, robust=0).fitter().make(dataset)
+        ), size
     if name == "active":
         model, account = train(AssystMaker(budget=size))
     else:

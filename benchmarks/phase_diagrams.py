@@ -13,7 +13,7 @@ import pandas as pd
 from public_data import POTENTIALS, hullward, write_phase
 
 ENGINE = POTENTIALS / "almg.liu.eam.alloy"
-RECIPE = "Al Mg --budget 1000 --level 14 --cutoff 6.5 --radial-size 12 --parts bulk hulls defects"
+RECIPE = "Al Mg --budget 1000 --cutoff 6.7 --radial-size 14 --stress-weight 0.005 --parts bulk hulls defects"
 PROTOCOL = "--temperatures 550 1000 --atoms 200 --steps 3000 --repeats 2 --defect-atoms 120 --samples 16"
 
 out, parts = Path(sys.argv[1]), sys.argv[2:] or ["engine", "mtp"]

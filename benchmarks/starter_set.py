@@ -4,7 +4,8 @@
     python benchmarks/starter_set.py             # compute what is missing, and write the files
     python benchmarks/starter_set.py --stored    # write the files from what the database holds
 
-A larger --size keeps the earlier crystals, so the set can grow.
+The set starts with 50 crystals chosen for variety. Then come those of the present file, and those that the
+database's campaigns have labelled, as far as --size.
 """
 
 import argparse
@@ -49,6 +50,17 @@ def choose(size):
     return chosen
 
 
+def grown():
+    from hullward.db import store
+    from hullward.db.label_tables import read_labels
+    from hullward.schemas import Task
+
+    tasks = store.collection(Task).find({"kind": "label", "state": "done"}).sort("created")
+    labelled = [tuple(task["item"].split("-")) for task in tasks]
+    bundled = [sites for sites, _ in read_labels("starter", PROTOTYPE).rows]
+    return [PROTOTYPE.canonical(s) for s in bundled + labelled if len(s) == 4 and set(s) <= set(ELEMENTS)]
+
+
 def write(fillings, stored):
     from hullward.db.calculations import find_labels
     from hullward.db.tables import write_table
@@ -88,11 +100,12 @@ def write(fillings, stored):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--size", type=int, default=50)
+    parser.add_argument("--size", type=int, default=100)
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--stored", action="store_true")
     arguments = parser.parse_args()
+    fillings = list(dict.fromkeys([*choose(50), *grown()]))[: arguments.size]
     if arguments.list:
-        print(*map(PROTOTYPE.formula, choose(arguments.size)))
+        print(*map(PROTOTYPE.formula, fillings))
     else:
-        write(choose(arguments.size), arguments.stored)
+        write(fillings, arguments.stored)
