@@ -1,26 +1,29 @@
 """Aluminium from nothing with Quantum ESPRESSO, in cells of up to four atoms, against the same DFT.
 
-    python benchmarks/assyst_aluminium.py OUT [OPTION...]
+    python benchmarks/assyst_aluminium.py OUT [ENGINE OPTION...]
 
-Options go to `hullward assyst`, in place of the engine's: `--calculator emt` tries the script in seconds, and
-`--dry-run` with none other gives the cost.
+The rounds run at level 12, and their labels are then fitted at level 16, verified and melted. Options take the
+place of the engine's: `--calculator emt` tries the script without DFT.
 """
 
 import csv
 import sys
 from pathlib import Path
 
-from hullward.cli.main import main
+from public_data import hullward
 
-out, options = Path(sys.argv[1]), sys.argv[2:]
-recipe = "Al --max-atoms 4 --level 12 --budget 205 --parts bulk surfaces --max-index 1 --cell-cap 6"
-settings = ("kspacing=0.2", "ecutwfc=24", "ecutrho=144", "scf_tolerance=1e-7")
-engine = [] if set(options) - {"--dry-run"} else [f"--set={setting}" for setting in settings]
-main(["assyst", *recipe.split(), "--out", str(out), *engine, *options], standalone_mode=False)
-if "--dry-run" in options:
-    sys.exit()
+RECIPE = "Al --max-atoms 4 --level 12 --budget 205 --no-verify"
+FIT = "--level 16 --cutoff 7 --force-weight 0.03 --stress-weight 0.005 --robust 4 --name aluminium"
+TESTS = "--parts bulk surfaces --max-index 1 --cell-cap 6"
+MELTING = "Al liquid:Al --temperatures 700 1100 --atoms 256 --steps 3000 --repeats 2"
+DFT = ("kspacing=0.2", "ecutwfc=24", "ecutrho=144", "scf_tolerance=1e-7")
 
-with (out / "verification.csv").open(encoding="utf-8-sig", newline="") as file:
+out, engine = Path(sys.argv[1]), sys.argv[2:] or [f"--set={setting}" for setting in DFT]
+hullward("assyst", *RECIPE.split(), *engine, "--out", out / "rounds")
+hullward("mtp", "fit", "--dataset", "assyst Al", *FIT.split(), "--out", out)
+hullward("verify", "aluminium", *TESTS.split(), *engine, "--out", out / "checks")
+
+with (out / "checks/verification.csv").open(encoding="utf-8-sig", newline="") as file:
     rows = {(row["quantity"], row["name"]): row for row in csv.DictReader(file)}
 for quantity, name, target in (
     ("lattice constant", "Al fcc", 1),
@@ -41,3 +44,4 @@ for side in ("reference", "potential"):
         " < ".join(f"{name} {1000 * heights[name]:.0f}" for name in sorted(heights, key=heights.get)),
         "meV/atom",
     )
+hullward("free-energy", *MELTING.split(), "--potential", "aluminium", "--out", out / "melting")

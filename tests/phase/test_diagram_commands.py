@@ -98,3 +98,10 @@ def test_bad_requests_are_refused_before_any_work(db, cli, eam_file, tmp_path, a
         message in cli("diagram", *arguments, "--potential", eam_file, "--out", tmp_path, fails=True).output
     )
     assert not db.results.count_documents({})
+
+
+def test_a_phase_that_dissipates_too_much_gets_more_steps(db, cli, eam_file, tmp_path):
+    options = ("--atoms", 100, "--steps", 120, "--repeats", 2, "--temperatures", 700, 700, "--out", tmp_path)
+    command = ("free-energy", "Al", "--potential", eam_file, *options, "--max-dissipation", 0)
+    assert "dissipated" in cli(*command, fails=True).output
+    assert sorted(db.results.distinct("inputs.steps")) == [120, 240, 480]

@@ -13,7 +13,14 @@ from scipy import constants
 from hullward.errors import InputError
 from hullward.flows.free_energy_potentials import MTPForces
 from hullward.mtp import MTPCalculator, read_mtp
-from hullward.thermo.free_energy import CalculatorForces, Evaluation, Protocol, Rejected, solid_free_energy
+from hullward.thermo.free_energy import (
+    CalculatorForces,
+    Evaluation,
+    Protocol,
+    Rejected,
+    integration,
+    solid_free_energy,
+)
 from hullward.thermo.free_energy.defects import antisites
 from hullward.thermo.free_energy.dynamics import Dynamics
 from hullward.thermo.free_energy.forces import relax
@@ -219,3 +226,18 @@ def test_the_ideal_gas_is_sackur_and_tetrodes():
 def test_bad_protocols_are_refused(change):
     with pytest.raises(InputError):
         Protocol(**change)
+
+
+def test_a_hole_met_during_a_melts_switch_costs_only_that_switch(eam, monkeypatch):
+    real, calls = integration.switch, []
+
+    def falls_once(state, ideal, protocol):
+        calls.append(state.positions)
+        if len(calls) == 1:
+            state.run(5)
+            raise Rejected("unstable", "the potential broke down")
+        return real(state, ideal, protocol)
+
+    monkeypatch.setattr(integration, "switch", falls_once)
+    energy = liquid_free_energy(eam, {"Al": 1}, 18.5, Protocol(1000, 1000, 108, 240, 2, max_dissipation=0.5))
+    assert len(calls) == 2 and np.array_equal(*calls) and np.isfinite(energy.values).all()

@@ -28,10 +28,12 @@ from hullward.thermo.free_energy import (
 )
 from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Dynamics
 from hullward.thermo.free_energy.forces import relax
+from hullward.thermo.free_energy.results import MAX_STEPS
 
 # Part of every stored result's identity. It goes up when a change of method changes the numbers.
 REVISION = 2
 MAX_GRADE = 10.0
+_DOUBLINGS = 2
 _GRADE_EVERY = 5 * WATCH_EVERY
 
 
@@ -133,7 +135,23 @@ class _Grades:
 def free_energy_job(
     potential: StoredPotential, phase: PhaseRequest, settings: dict[str, Any], mode: dict[str, Any]
 ) -> str:
-    """`mode` holds the `seed` of dynamics, or `quantum` for the quasi-harmonic approximation."""
+    """`mode` holds the `seed` of dynamics, or `quantum` for the quasi-harmonic approximation.
+
+    A phase that dissipates too much gets more steps, so that the others need not be run again for its sake.
+    """
+    result = _free_energy(potential, phase, settings, mode)
+    for _ in range(_DOUBLINGS):
+        if result_values(result).get("rejected") != "dissipation" or 2 * settings["steps"] > MAX_STEPS:
+            break
+        settings = settings | {"steps": 2 * settings["steps"]}
+        log.info("%s dissipated too much, and gets %d steps", phase["name"], settings["steps"])
+        result = _free_energy(potential, phase, settings, mode)
+    return result
+
+
+def _free_energy(
+    potential: StoredPotential, phase: PhaseRequest, settings: dict[str, Any], mode: dict[str, Any]
+) -> str:
     inputs = {key: value for key, value in phase.items() if key != "name"} | settings | mode
 
     def compute() -> dict[str, Any]:

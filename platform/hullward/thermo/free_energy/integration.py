@@ -11,15 +11,16 @@ from ase import Atoms, units
 
 from hullward.errors import InputError
 from hullward.thermo.free_energy.dynamics import CELL_DEGREES, CRYSTAL_FRICTION, WATCH_EVERY, Dynamics
-from hullward.thermo.free_energy.forces import Model, relax
+from hullward.thermo.free_energy.forces import Forces, Model, relax
 from hullward.thermo.free_energy.ideal import EinsteinCrystal, UhlenbeckFord
 from hullward.thermo.free_energy.results import FreeEnergy, Protocol, Rejected
-from hullward.thermo.free_energy.switching import SEGMENTS, sweep, switch
+from hullward.thermo.free_energy.switching import SEGMENTS, Work, sweep, switch
 from hullward.thermo.free_energy.watches import CrystalWatch, LiquidWatch
 from hullward.thermo.supercells import supercell
 
 RETREAT = 1.12  # A sweep that met a change of phase ends this factor short of it when it is run again.
 _SHORTEST_SWEEP = 1.03
+_SWITCH_TRIES = 4
 
 Watch = Callable[[Dynamics], None]
 
@@ -125,7 +126,7 @@ def _integrate(
         kinds = np.unique(state.numbers, return_inverse=True)[1]
         springs = 3 * units.kB * state.kelvin * np.bincount(kinds) / np.bincount(kinds, squares)
         ideal = EinsteinCrystal(sites @ cell, springs[kinds])
-    work = switch(held, ideal, protocol)
+    work = _switch_past_holes(held, ideal, protocol, _SWITCH_TRIES if liquid else 1)
 
     # Each row of `paths` says which independent pieces of work add up to G/kT at one temperature.
     pieces = [ideal.free_energy(state.numbers, state.kelvin) - work.segments.sum()]
@@ -164,6 +165,19 @@ def _integrate(
         dissipation=max(dissipations),
         notes=notes,
     )
+
+
+def _switch_past_holes(start: Dynamics, ideal: Forces, protocol: Protocol, tries: int) -> Work:
+    """The ideal fluid now and then brings two atoms closer than any melt does, and there a fitted potential
+    may have a hole. That says nothing of the melt, so such a switch is run again with other noise.
+    """
+    for _ in range(tries - 1):
+        try:
+            return switch(copy.copy(start), ideal, protocol)
+        except Rejected as failure:
+            if failure.cause != "unstable":
+                raise
+    return switch(start, ideal, protocol)
 
 
 def _retreat(failure: Rejected, start: float, end: float) -> float:

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from hullward.errors import HullwardError, InputError
 
 Cause = Literal["melted", "transformed", "frozen", "dissipation", "unstable"]
+MAX_STEPS = 10**7
 
 
 class Rejected(HullwardError):
@@ -41,7 +42,7 @@ class Protocol:
         check_temperatures(self.low, self.high)
         limits = {
             "atoms": (100, 10**5),
-            "steps": (120, 10**7),
+            "steps": (120, MAX_STEPS),
             "repeats": (2, 1000),
             "max_dissipation": (0, 10),
         }
