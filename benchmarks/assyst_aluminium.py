@@ -2,8 +2,8 @@
 
     python benchmarks/assyst_aluminium.py OUT [ENGINE OPTION...]
 
-The rounds run at level 12, and their labels are then fitted at level 16, verified and melted. Options take the
-place of the engine's: `--calculator emt` tries the script without DFT.
+The rounds run at level 12, and their labels are then fitted at level 16, verified and melted. Options take
+the place of the engine's: `--calculator emt` tries the script without DFT.
 """
 
 import csv
