@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 
 import ase.io
 import numpy as np
@@ -23,7 +24,7 @@ from hullward.flows.campaigns.loop import make_loop
 from hullward.flows.campaigns.settings import CampaignSettings
 from hullward.flows.label import label_structures
 from hullward.flows.launch.worker import work
-from hullward.mtp import MTPCalculator
+from hullward.mtp import MTPCalculator, measure_errors, read_mtp
 from hullward.schemas import Label, Origin, Round, Structure
 
 SMALL = ("--calculator", "emt", "--max-atoms", 3, "--level", 6, "--cutoff", 4.5)
@@ -182,3 +183,11 @@ def test_a_dry_run_counts_the_stages_and_stores_nothing(db, cli):
 def test_bad_settings_are_refused_before_any_work(db, cli, tmp_path, options, message):
     assert message in cli("assyst", "Cu", *SMALL, *options, "--out", tmp_path, fails=True).output
     assert not db.labels.count_documents({})
+
+
+def test_the_aluminium_example_fits_its_own_labels():
+    folder = Path(__file__).parents[2] / "examples/aluminium"
+    errors = measure_errors(
+        read_mtp(folder / "potential.mtp"), ase.io.read(folder / "training.extxyz.gz", ":")
+    )
+    assert errors.n_structures == 198 and errors.mae["energy"] < 0.02 and errors.mae["force"] < 0.03

@@ -121,6 +121,6 @@ def free_energy_figure(energies: Mapping[str, "FreeEnergy"]) -> Figure:
             style = {"color": line.get_color(), "marker": ".", "linewidth": 1}
             right.errorbar(kelvin, 1000 * gaps, 1000 * energy.errors[inside], **style)
     left.set(xlabel="Temperature (K)", ylabel="Gibbs energy (eV/atom)")
-    right.set(xlabel="Temperature (K)", ylabel="Above the first of its composition (meV/atom)")
+    right.set(xlabel="Temperature (K)", ylabel="Difference (meV/atom)")
     left.legend(frameon=False, fontsize=8)
     return figure
