@@ -228,16 +228,18 @@ def test_bad_protocols_are_refused(change):
         Protocol(**change)
 
 
-def test_a_hole_met_during_a_melts_switch_costs_only_that_switch(eam, monkeypatch):
-    real, calls = integration.switch, []
+def test_the_way_round_a_hole_gives_a_melt_the_same_free_energy(eam, monkeypatch):
+    protocol, real, calls = Protocol(1000, 1000, 108, 1200, 3, max_dissipation=0.5), integration.switch, []
+    direct = liquid_free_energy(eam, {"Al": 1}, 18.5, protocol)
 
-    def falls_once(state, ideal, protocol):
-        calls.append(state.positions)
+    def falls_once(*arguments):
+        calls.append(arguments)
         if len(calls) == 1:
-            state.run(5)
             raise Rejected("unstable", "the potential broke down")
-        return real(state, ideal, protocol)
+        return real(*arguments)
 
     monkeypatch.setattr(integration, "switch", falls_once)
-    energy = liquid_free_energy(eam, {"Al": 1}, 18.5, Protocol(1000, 1000, 108, 240, 2, max_dissipation=0.5))
-    assert len(calls) == 2 and np.array_equal(*calls) and np.isfinite(energy.values).all()
+    detour = liquid_free_energy(eam, {"Al": 1}, 18.5, protocol)
+    assert len(calls) == 3
+    assert detour.values == pytest.approx(direct.values, abs=3 * np.hypot(direct.errors, detour.errors)[0])
+    assert detour.errors[0] < 2e-3

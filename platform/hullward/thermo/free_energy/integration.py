@@ -11,8 +11,8 @@ from ase import Atoms, units
 
 from hullward.errors import InputError
 from hullward.thermo.free_energy.dynamics import CELL_DEGREES, CRYSTAL_FRICTION, WATCH_EVERY, Dynamics
-from hullward.thermo.free_energy.forces import Forces, Model, relax
-from hullward.thermo.free_energy.ideal import EinsteinCrystal, UhlenbeckFord
+from hullward.thermo.free_energy.forces import Model, relax
+from hullward.thermo.free_energy.ideal import STRENGTH, EinsteinCrystal, UhlenbeckFord
 from hullward.thermo.free_energy.results import FreeEnergy, Protocol, Rejected
 from hullward.thermo.free_energy.switching import SEGMENTS, Work, sweep, switch
 from hullward.thermo.free_energy.watches import CrystalWatch, LiquidWatch
@@ -20,7 +20,6 @@ from hullward.thermo.supercells import supercell
 
 RETREAT = 1.12  # A sweep that met a change of phase ends this factor short of it when it is run again.
 _SHORTEST_SWEEP = 1.03
-_SWITCH_TRIES = 4
 
 Watch = Callable[[Dynamics], None]
 
@@ -122,11 +121,12 @@ def _integrate(
     ideal: EinsteinCrystal | UhlenbeckFord
     if liquid:
         ideal = UhlenbeckFord(len(state.numbers), cell[0, 0], state.kelvin)
+        work = _switch_melt(held, ideal, protocol)
     else:
         kinds = np.unique(state.numbers, return_inverse=True)[1]
         springs = 3 * units.kB * state.kelvin * np.bincount(kinds) / np.bincount(kinds, squares)
         ideal = EinsteinCrystal(sites @ cell, springs[kinds])
-    work = _switch_past_holes(held, ideal, protocol, _SWITCH_TRIES if liquid else 1)
+        work = switch(held, ideal, protocol)
 
     # Each row of `paths` says which independent pieces of work add up to G/kT at one temperature.
     pieces = [ideal.free_energy(state.numbers, state.kelvin) - work.segments.sum()]
@@ -167,17 +167,25 @@ def _integrate(
     )
 
 
-def _switch_past_holes(start: Dynamics, ideal: Forces, protocol: Protocol, tries: int) -> Work:
-    """The ideal fluid now and then brings two atoms closer than any melt does, and there a fitted potential
-    may have a hole. That says nothing of the melt, so such a switch is run again with other noise.
+def _switch_melt(start: Dynamics, ideal: UhlenbeckFord, protocol: Protocol) -> Work:
+    """The ideal fluid brings atoms closer than a melt does, and there a fitted potential may have a hole.
+
+    That says nothing of the melt, so the way then leads through a stiffer fluid.
     """
-    for _ in range(tries - 1):
-        try:
-            return switch(copy.copy(start), ideal, protocol)
-        except Rejected as failure:
-            if failure.cause != "unstable":
-                raise
-    return switch(start, ideal, protocol)
+    try:
+        return switch(copy.copy(start), ideal, protocol)
+    except Rejected as failure:
+        if failure.cause != "unstable":
+            raise
+    stiff = UhlenbeckFord(len(start.numbers), start.cell[0, 0], start.kelvin, 2 * STRENGTH)
+    first = switch(start, stiff, protocol)
+    start.use(stiff)
+    second = switch(start, ideal, protocol)
+    return Work(
+        first.segments + second.segments,
+        first.variances + second.variances,
+        max(first.dissipation, second.dissipation),
+    )
 
 
 def _retreat(failure: Rejected, start: float, end: float) -> float:
