@@ -27,8 +27,9 @@ from hullward.surrogate import registry  # noqa: F401
 
 OUTAGES = (pymongo.errors.PyMongoError, DatabaseError)
 REPLAY = """name = "faults"
-elements = "Al Si P S Ga Ge As Se"
+elements = "C N O Al Si P S Ga Ge As Sn Sb"
 screen.replay = "faber2016-iii-vi"
+screen.max_hull = 0.5
 budget = {labels = 80, batch = 40, queue = 8}
 """
 
