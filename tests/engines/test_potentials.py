@@ -7,6 +7,7 @@ import pytest
 from ase.build import bulk
 from ase.calculators.eam import EAM
 from ase.calculators.emt import EMT
+from ase.calculators.fd import calculate_numerical_stress
 from ase.units import GPa
 
 from hullward.engines import make_engine
@@ -96,3 +97,23 @@ def test_a_force_field_whose_own_unit_is_gpa_gives_stress_in_ases(monkeypatch):
 
 def test_a_declared_scale_is_read_in_any_letter_case():
     assert make_engine("ase", [], calculator="emt", energy_scale="PBE").scale == "pbe"
+
+
+def test_a_force_field_that_divides_by_a_signed_volume_gives_the_right_stress(monkeypatch):
+    class CHGNetCalculator(EMT):
+        """Stands in for chgnet's, whose volume is the determinant of the cell."""
+
+        def get_stress(self, atoms):
+            return super().get_stress(atoms) * np.sign(np.linalg.det(atoms.cell))
+
+    monkeypatch.setitem(
+        sys.modules, "chgnet.model.dynamics", SimpleNamespace(CHGNetCalculator=CHGNetCalculator)
+    )
+    atoms = bulk("Al", a=3.9) * (2, 1, 1)
+    atoms.set_cell(atoms.cell[[1, 0, 2]])
+    atoms.rattle(0.1, seed=0)
+    result = make_engine("forcefield", ["Al"], calculator="CHGNet").static(atoms)
+    assert result.atoms == atoms and atoms.cell.handedness == -1
+    atoms.calc = EMT()
+    assert result.stress == pytest.approx(calculate_numerical_stress(atoms), abs=1e-6)
+    assert result.forces == pytest.approx(atoms.get_forces())

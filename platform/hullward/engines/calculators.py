@@ -119,6 +119,10 @@ class Calculator(Engine):
     def _evaluate(self, atoms: Atoms) -> Result:
         periodic, calculator = atoms.copy(), self._instance
         periodic.pbc = True
+        # CHGNet divides by a signed volume, which turns a left-handed cell's stress round.
+        # The inverted cell spans the same lattice.
+        if periodic.cell.handedness < 0:
+            periodic.cell = -periodic.cell.array
         stress = np.array(calculator.get_stress(periodic), float)
         # Each further question would compare the whole structure with the last one.
         found = getattr(calculator, "results", {})
