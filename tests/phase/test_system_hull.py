@@ -5,6 +5,7 @@ import ase.io
 import numpy as np
 import pandas as pd
 import pytest
+from ase import Atoms
 from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 from matplotlib.text import Text
@@ -12,9 +13,12 @@ from pymatgen.core import Composition
 
 from hullward.crystals import get_prototype
 from hullward.crystals.formulas import parse_formula, reduced_formula
+from hullward.db.calculations import save_method
 from hullward.db.label_tables import read_labels
 from hullward.db.phase_hulls import gather, phase_diagram
 from hullward.db.site_labels import import_table
+from hullward.engines import make_engine
+from hullward.engines.vasp import Vasp
 from hullward.errors import InputError, ScaleError
 from hullward.plots.hull import groups, hull_figure
 from hullward.plots.hull_interactive import hull_widget
@@ -35,10 +39,12 @@ def reduced(formula):
 
 
 def import_labels(cli, file, energies):
+    """A structure is at rest, unless its `info` has a `force`."""
     frames = []
     for atoms, energy in energies:
         frames.append(atoms.copy())
         forces = np.zeros((len(atoms), 3))
+        forces[-1, 0] = frames[-1].info.pop("force", 0.0)
         frames[-1].calc = SinglePointCalculator(frames[-1], energy=energy * len(atoms), forces=forces)
     ase.io.write(file, frames)
     cli("import", file, "--method", file.stem)
@@ -113,6 +119,71 @@ def test_labels_join_on_the_scale_and_others_stay_out(db, cli, crystals, tmp_pat
     assert "CaAl4 (your label)" in cli("hull", "Al-Ca", "--overlay", "other", "--out", tmp_path).output
     assert "on its own scale" in (tmp_path / "report.html").read_text()
     assert pd.read_csv(tmp_path / "overlay.csv").e_form.min() == -2
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "options", "counts"),
+    [
+        ("qe", "coarse", {}, False),
+        ("qe", "coarse", {"kspacing": 0.4}, False),
+        ("qe", "accurate", {"kspacing": 0.6}, False),
+        ("qe", "screening", {}, True),
+        ("qe", "accurate", {}, True),
+        ("vasp", "coarse", {"max_force": 0.05}, False),
+        ("vasp", "screening", {}, True),
+        ("ase", "coarse", {"calculator": "emt", "energy_scale": "pbe"}, True),
+    ],
+)
+def test_coarse_dft_enters_only_by_name(db, cli, crystals, tmp_path, name, preset, options, counts):
+    al, ca, compound = (crystals[key] for key in ("mp-134", "mp-45", "mp-1749"))
+    import_labels(cli, tmp_path / "mine.xyz", [(al, -3.7), (ca, -2.0), (compound, -3.36 - 0.3)])
+    if name == "vasp":
+        engine = Vasp.for_elements(["Al", "Ca"], preset, **options)
+    else:
+        engine = make_engine(name, ["Al", "Ca"], preset, **options)
+    method = save_method(name, engine.method, engine.scale)
+    db.labels.update_many({}, {"$set": {"method": method}})
+
+    def stable(gathered):
+        return {gathered.hull.entries[index].formula for index in gathered.hull.stable}
+
+    default = gather(["Al", "Ca"])
+    assert "CaAl4" in stable(gather(["Al", "Ca"], methods=[method]))
+    assert ("CaAl4" in stable(default)) == counts
+    if not counts:
+        assert default.hull.entries == gather(["Al", "Ca"], labels=False).hull.entries
+        assert f"--method {name}-{method[:8]}" in default.notes[0]
+        with pytest.raises(ScaleError, match=f"--method.*{method[:8]}"):
+            gather(["Al", "Ca"], "none")
+
+
+@pytest.mark.parametrize(("force", "expected"), [(0.0, -1.0 - 0.702 / 2), (-1.5, -1.05 - 0.466 / 2)])
+def test_polymorphs_compare_after_conversion_but_strained_cells_do_not(db, cli, tmp_path, force, expected):
+    """The peroxide is lower in PBE and the oxide after its correction, which a stretched bond gets too."""
+
+    def crystal(bond, **info):
+        positions = [(0, 0, 0), (2, 2, 0), (2, 0, 1.2), (2, 0, 1.2 + bond)]
+        return Atoms("Mg2O2", positions, cell=[4, 4, 5], pbc=True, info=info)
+
+    oxygen = Atoms("O2", [(0, 0, 0), (0, 0, 1.23)], cell=[4, 4, 5], pbc=True)
+    energies = [(bulk("Mg"), 0.0), (oxygen, 0.0), (crystal(1.5), -1.05), (crystal(1.7, force=force), -1.0)]
+    import_labels(cli, tmp_path / "mine.xyz", energies)
+    entries = gather(["Mg", "O"], methods=["mine"], scale="pbe").hull.entries
+    (mine,) = (entry for entry in entries if entry.origin == "label" and entry.formula == "MgO")
+    assert mine.e_form == pytest.approx(expected)
+
+
+def test_fillings_of_one_composition_compare_after_conversion(db, tmp_path):
+    """In a perovskite, B lies nearest to X.
+
+    Sulphur on X is an anion beside caesium, but not beside fluorine.
+    """
+    prototype = get_prototype("perovskite")
+    rows = [",".join([*prototype.sites, "e_form"]), "Cs,F,S,-1.0", "F,Cs,S,-0.9"]
+    (tmp_path / "mine.csv").write_text("\n".join(rows))
+    import_table(read_labels(tmp_path / "mine.csv", prototype, "pbe"))
+    (mine,) = (entry for entry in gather(["Cs", "F", "S"]).hull.entries if entry.origin == "label")
+    assert mine.e_form == pytest.approx(-0.9 - (0.491 + 3 * 0.663) / 5)
 
 
 def test_an_overlay_is_put_on_the_scale_of_the_hull_below_it(db, cli, tmp_path):
@@ -192,8 +263,6 @@ def test_predictions_are_those_of_the_screen(db, cli, tmp_path, symmetry):
 def test_a_potential_is_drawn_over_the_reference(db, cli, crystals, eam_file, tmp_path):
     ase.io.write(tmp_path / "gamma.cif", crystals["mp-2151"])
     cli("hull", "Al-Mg", "--potential", eam_file, "--structures", tmp_path / "gamma.cif", "--out", tmp_path)
-    from hullward.engines import make_engine
-
     engine = make_engine("lammps", ["Al", "Mg"], files=[eam_file])
     al, mg, gamma = (
         engine.run(crystals[k], "full").energy / len(crystals[k]) for k in ("mp-134", "mp-153", "mp-2151")

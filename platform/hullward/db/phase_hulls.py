@@ -10,7 +10,7 @@ from hullward.crystals import spaces
 from hullward.crystals.formulas import parse_elements, parse_formula, reduced_formula
 from hullward.db import store
 from hullward.db.calculations import find_method, scale_of
-from hullward.db.phase_labels import label_entries, labelling_methods, reached
+from hullward.db.phase_labels import is_coarse, label_entries, labelling_methods, reached
 from hullward.db.references import NONE, find_reference
 from hullward.errors import InputError, ScaleError
 from hullward.progress import log
@@ -57,6 +57,7 @@ def gather(
 ) -> Gathered:
     """A method or screen that was asked for must reach the scale. Any other that does not is left out.
 
+    So is a coarse method that was not asked for.
     `scale` says what the named methods are on, for those that have only a scale of their own.
     """
     check_system(elements)
@@ -65,10 +66,15 @@ def gather(
         raise InputError("--method cannot go with --no-labels, nor --screen with --no-predictions")
     if scale and not named:
         raise InputError("--scale says what a method's labels are on, so it needs --method")
-    chosen = named or (labelling_methods(elements) if labels else [])
+    found = labelling_methods(elements) if labels and not named else []
+    chosen = named or [method for method in found if not is_coarse(method)]
+    notes = [
+        f"The labels of {method.name} are left out: its settings are too coarse for a hull. "
+        f"Label those crystals with another preset, or add --method {method.name}"
+        for method in filter(is_coarse, found)
+    ]
     _declare_scale(chosen, scale)
-    entries, credits, scale = _start(elements, reference, chosen)
-    notes: list[str] = []
+    entries, credits, scale = _start(elements, reference, chosen, named or found)
     for method in chosen:
         try:
             own = label_entries(elements, method, scale, notes, asked=bool(named))
@@ -144,13 +150,13 @@ def _alone(elements: Sequence[str], entries: list[Entry], scale: str) -> list[st
 
 
 def _start(
-    elements: Sequence[str], reference: str, methods: list[Method]
+    elements: Sequence[str], reference: str, methods: list[Method], stored: list[Method]
 ) -> tuple[list[Entry], list[str], str]:
-    """The reference's entries, its credit and the scale of the hull."""
+    """The reference's entries, its credit and the scale of the hull. `methods` are some of the `stored`."""
     if reference.lower() == NONE:
         scales = {method.scale for method in methods}
         if len(scales) != 1:
-            known = ", ".join(method.name for method in methods) or "none"
+            known = ", ".join(method.name + " (coarse)" * is_coarse(method) for method in stored) or "none"
             raise ScaleError(
                 f"with no reference, choose labels of one scale with --method. Here are: {known}"
             )

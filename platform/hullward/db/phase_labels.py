@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from ase import Atoms
@@ -11,6 +12,7 @@ from hullward.crystals.formulas import parse_formula
 from hullward.crystals.prototypes import Prototype, get_prototype
 from hullward.db import store
 from hullward.db.structures import load_structures
+from hullward.engines.base import RELAXATION_LIMITS
 from hullward.errors import InputError, ScaleError
 from hullward.schemas import Dataset, Label, Method
 from hullward.thermo.references import LABEL, Entry, formation_entries, subsystems
@@ -18,6 +20,11 @@ from hullward.thermo.scales import conversion
 from hullward.thermo.supercells import space_group
 
 _LOWEST_CHECKED = 10  # labels of an element, among which its ground state is sought
+_COARSE_SPACING = 0.5  # 1/Å, of the k-points in the DFT engines' coarse presets
+_AT_REST = max(limits.get("max_force", 0.0) for limits in RELAXATION_LIMITS.values())  # eV/Å
+# Their shift between scales depends on their neighbours: oxide or peroxide, sulphide or sulphate.
+_SHIFTED_BY_GEOMETRY = ["O", "S"]
+_GEOMETRY = {"$ifNull": ["$final_structure", "$structure"]}
 
 
 def _done_in(elements: Sequence[str]) -> dict[str, Any]:
@@ -30,18 +37,33 @@ def labelling_methods(elements: Sequence[str]) -> list[Method]:
     return [store.load(Method, method) for method in sorted(used)]
 
 
+def is_coarse(method: Method) -> bool:
+    """Whether it is DFT with the `coarse` preset, or with k-points as sparse.
+
+    Such formation energies are off by tens of meV/atom. A method does not name its preset, but holds
+    that preset's limits of relaxation.
+    """
+    if method.engine not in ("qe", "vasp"):
+        return False
+    settings = method.settings
+    spacing = settings.get("kspacing", settings.get("incar", {}).get("KSPACING"))
+    sparse = isinstance(spacing, int | float) and spacing >= _COARSE_SPACING
+    return sparse or RELAXATION_LIMITS["coarse"].items() <= settings.items()
+
+
 def label_entries(
     elements: Sequence[str], method: Method, scale: str, notes: list[str], asked: bool
 ) -> list[Entry]:
-    """The method's lowest label of each composition, on `scale`."""
+    """The method's lowest label of each composition, as they compare on `scale`."""
     try:
         shift = conversion(method.scale, scale)
     except ScaleError as error:
         raise ScaleError(f"{error}. If they are plain PBE, add --method {method.name} --scale pbe") from None
     query = _done_in(elements) | {"method": method.id}
-    stated = _lowest(query | {"formation": {"$exists": True}}, "$formation.energy")
+    converts = shift.source != shift.target
+    stated = _contenders(query | {"formation": {"$exists": True}}, "$formation.energy", converts)
     entries = [_entry(label, method) for label in stated]
-    totals = _lowest(query | {"energy": {"$exists": True}}, {"$divide": ["$energy", "$nsites"]})
+    totals = _contenders(query | {"energy": {"$exists": True}}, {"$divide": ["$energy", "$nsites"]}, converts)
     zeros = {label["formula"] for label in totals if len(label["elements"]) == 1}
     for symbol in sorted(s for s in zeros if not _has_ground_state(s, query)):
         fate = (
@@ -53,14 +75,14 @@ def label_entries(
         zeros -= set() if asked else {symbol}
     usable = [label for label in totals if zeros.issuperset(label["elements"])]
     entries += formation_entries((_entry(label, method) for label in usable), method.name)
-    lowest = {entry.formula: entry for entry in sorted(entries, key=lambda entry: -entry.e_form)}
-    if lost := sorted({label["formula"] for label in totals if len(label["elements"]) > 1} - lowest.keys()):
+    formulas = {entry.formula for entry in entries}
+    if lost := sorted({label["formula"] for label in totals if len(label["elements"]) > 1} - formulas):
         reason = f"{method.name} has no ground state of {', '.join(sorted(set(elements) - zeros))}"
-        if asked and not any(len(parse_formula(formula)) > 1 for formula in lowest):
+        if asked and not any(len(parse_formula(formula)) > 1 for formula in formulas):
             raise InputError(f"{reason}, so its labels have no formation energy. Label the elements too")
         notes.append(f"{reason}, so these are left out: {', '.join(lost[:10])}{' …' * (len(lost) > 10)}")
     sited, prototype = {label["_id"]: label for label in stated}, cache(_prototype)
-    geometries = load_structures([entry.structure for entry in lowest.values() if entry.structure])
+    geometries = load_structures([entry.structure for entry in entries if entry.structure])
 
     def converted(entry: Entry) -> Entry:
         if entry.structure:
@@ -70,11 +92,35 @@ def label_entries(
             e_form=entry.e_form + shift.of_sites(prototype(label["prototype"]), label["sites"])
         )
 
-    return reached(list(map(converted, lowest.values())), scale, notes)
+    lowest: dict[str, Entry] = {}
+    for entry in map(converted, entries):
+        if entry.formula not in lowest or entry.e_form <= lowest[entry.formula].e_form:
+            lowest[entry.formula] = entry
+    return reached(list(lowest.values()), scale, notes)
 
 
-def _lowest(query: dict[str, Any], per_atom: Any) -> list[dict[str, Any]]:
-    """Of each composition, the raw label with the least `per_atom`, which it holds as `value`."""
+def _contenders(query: dict[str, Any], per_atom: Any, converts: bool) -> list[dict[str, Any]]:
+    """The lowest raw label of each composition, and those that a conversion could put below it.
+
+    The latter must be at rest: a peroxide with a stretched bond would pass for an oxide, whose shift
+    far outweighs the strain.
+    """
+    lowest = _lowest(query, per_atom)
+    if not converts:
+        return lowest
+    strained = [
+        {"forces": {"$elemMatch": {"$elemMatch": f}}} for f in ({"$gt": _AT_REST}, {"$lt": -_AT_REST})
+    ]
+    compounds = {"elements": {"$in": _SHIFTED_BY_GEOMETRY}, "elements.1": {"$exists": True}}
+    rivals = _lowest(query | compounds | {"$nor": strained}, per_atom, _GEOMETRY)
+    known = {label["_id"] for label in lowest}
+    return sorted((label for label in rivals if label["_id"] not in known), key=itemgetter("_id")) + lowest
+
+
+def _lowest(query: dict[str, Any], per_atom: Any, each: Any = "$formula") -> list[dict[str, Any]]:
+    """Of `each` composition or geometry, the raw label with the least `per_atom`, which it holds as
+    `value`.
+    """
     fields = dict.fromkeys(
         ("formula", "elements", "structure", "final_structure", "prototype", "sites", "energy"), 1
     )
@@ -82,7 +128,7 @@ def _lowest(query: dict[str, Any], per_atom: Any) -> list[dict[str, Any]]:
         {"$match": query},
         {"$project": fields | {"value": per_atom}},
         {"$sort": {"value": 1, "_id": 1}},
-        {"$group": {"_id": "$formula", "label": {"$first": "$$ROOT"}}},
+        {"$group": {"_id": each, "label": {"$first": "$$ROOT"}}},
     ]
     return [group["label"] for group in store.collection(Label).aggregate(stages, allowDiskUse=True)]
 
@@ -104,7 +150,7 @@ def _has_ground_state(symbol: str, query: dict[str, Any]) -> bool:
         {"$match": query | {"chemsys": symbol, "energy": {"$exists": True}}},
         {
             "$group": {
-                "_id": {"$ifNull": ["$final_structure", "$structure"]},
+                "_id": _GEOMETRY,
                 "value": {"$min": {"$divide": ["$energy", "$nsites"]}},
             }
         },

@@ -13,7 +13,10 @@ from hullward.cli.phase_options import potential_options
 @click.argument("system", nargs=-1, required=True, metavar="Mg-Al-Ca")
 @click.option("--reference", default="mp-2019", show_default=True, help="The known phases, or none.")
 @click.option(
-    "--method", "methods", multiple=True, help="Only this method's labels. [default: all on the scale]"
+    "--method",
+    "methods",
+    multiple=True,
+    help="Only this method's labels. [default: all on the scale, except coarse DFT]",
 )
 @click.option("--scale", help="What --method is on, if it was imported: pbe or mp-uncorrected.")
 @click.option("--labels/--no-labels", default=True, help="Include your own labels.")
