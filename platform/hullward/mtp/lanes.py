@@ -5,8 +5,10 @@ an explicit type a kernel reads like scalar code, and LLVM maps it onto whatever
 Arrays that hold such vectors are C-contiguous with a last axis of `WIDTH`, and are addressed by flat row.
 """
 
+import hashlib
 import operator
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -27,10 +29,22 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-_njit: Any = numba.njit
-kernel: Callable[[Callable], Any] = _njit(cache=True, nogil=True, **_OPTIONS)
+# numba renews a cached function only if its own file has changed, but kernels take code and types from these.
+_SHARED = ("lanes.py", "moments.py", "neighbours.py", "program.py")
+_STAMP = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED)).hexdigest()
+
+
+def _compiler(**options: Any) -> Callable[[Callable], Any]:
+    def decorate(function: Callable) -> Any:
+        function.__qualname__ += f"_{_STAMP[:12]}"  # which names the files of the cache
+        return numba.njit(cache=True, **options, **_OPTIONS)(function)
+
+    return decorate
+
+
+kernel = _compiler(nogil=True)
 """Compiles a function that Python calls. It is cached beside the package or else in the user's cache."""
-routine: Callable[[Callable], Any] = _njit(cache=True, no_cpython_wrapper=True, **_OPTIONS)
+routine = _compiler(no_cpython_wrapper=True)
 """Compiles a function that only kernels call, and so needs no Python wrapper."""
 # Callers do not pass the first argument, which a type checker cannot know.
 _intrinsic: Callable[[Callable], Any] = numba.extending.intrinsic
