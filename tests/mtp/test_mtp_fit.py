@@ -6,6 +6,7 @@ from itertools import cycle, islice
 import ase.io
 import numpy as np
 import pytest
+from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 
@@ -197,3 +198,42 @@ def test_a_robust_fit_sets_a_few_wrong_labels_aside(training, alloys):
     clean = error(training, 0)
     assert error([*spoilt, *training[8:]], 0) > 3 * clean
     assert error([*spoilt, *training[8:]], 4) < 1.3 * clean
+
+
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_rounding_errors_of_symmetric_crystals_are_not_fitted(repeat):
+    # Every site is a centre of inversion, so the odd moments are zero but for rounding.
+    rng, frames = np.random.default_rng(0), []
+    for _ in range(30):
+        atoms = bulk("Cu", a=rng.uniform(3.4, 3.9)) * (repeat, 1, 1)
+        atoms.set_cell(atoms.cell @ (np.eye(3) + rng.normal(0, 0.03, (3, 3))), scale_atoms=True)
+        atoms.calc = EMT()
+        atoms.get_stress()
+        frames.append(atoms)
+    potential = fit_mtp(frames, 12, steps=2, holdout=0, grades=None)
+    shaken = frames[0] * 2
+    shaken.rattle(1e-4)
+    same = [frames[0], frames[0] * 4, shaken]
+    energies = [found.energy / len(a) for a, found in zip(same, potential.predict(same), strict=True)]
+    assert energies[1] == pytest.approx(energies[0], abs=1e-9)
+    assert energies[2] == pytest.approx(frames[0].get_potential_energy() / repeat, abs=1e-3)
+
+
+def test_a_warm_fit_resumes_on_a_processor_that_rounds_otherwise(fitted, training, tmp_path, monkeypatch):
+    options = QUICK | {"steps": 1, "start": fitted, "checkpoint": tmp_path / "fit.npz"}
+    guess = fit.first_guess
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    def last_digit_off(*arguments):
+        found = guess(*arguments)
+        return replace(found, radial=np.nextafter(found.radial, 9))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(fit, "errors_on", stop)
+        fit_mtp(training[:20], **options)
+    with pytest.raises(InputError, match="other data or settings"):
+        fit_mtp(training[:20], **options | {"start": replace(fitted, radial=fitted.radial + 0.1)})
+    monkeypatch.setattr(fit, "first_guess", last_digit_off)
+    assert fit_mtp(training[:20], **options).report.steps == 1

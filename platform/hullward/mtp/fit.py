@@ -94,17 +94,13 @@ def fit_mtp(
 
         problem = Problem(data, train, guess.species_energies, loss, threads)
         stages = _stages(problem, guess.n_coefficients, steps, warm=start is not None)
-        settings = (
-            data.digest,
-            len(train),
-            elements,
-            level,
-            cutoff,
-            loss,
-            steps,
-            tolerance,
-            guess.radial.tolist(),
+        # The last digits of a guess that is computed from `start` depend on the processor.
+        origin = (
+            (radial_size, start.elements, start.min_dist, start.cutoff, start.radial.tolist())
+            if start
+            else guess.radial.tolist()
         )
+        settings = (data.digest, len(train), elements, level, cutoff, loss, steps, tolerance, origin)
         state = _run_stages(stages, Iterate(guess, np.inf), tolerance, checkpoint, _fingerprint(settings))
         test_errors = errors_on(state.iterate.potential, data, unseen, threads) if len(unseen) else None
         if len(train) < len(given):

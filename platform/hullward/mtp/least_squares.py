@@ -22,6 +22,7 @@ from hullward.mtp.threads import threaded_map
 
 _MAX_REJECTIONS = 8
 _LEAST_MISFIT = 1e-6  # (1 meV/atom)²: labels that are met this well are no outliers
+_ROUNDING = 1e-13  # of the largest column of the design matrix: a smaller one holds rounding errors only
 
 
 class FitError(HullwardError):
@@ -188,7 +189,8 @@ class Problem:
         """The Cholesky factor L of the linear block with its ridge, and L⁻¹ times the other columns."""
         n = len(potential.elements) + len(potential.linear)
         diagonal = np.diag(gram)[:n]
-        ridge = np.where(diagonal > 0, self.loss.ridge * diagonal, 1.0)
+        # Symmetry can cancel a function in every structure. What is left of it must not be fitted.
+        ridge = np.where(diagonal > _ROUNDING**2 * diagonal.max(), self.loss.ridge * diagonal, 1.0)
         try:
             lower = linalg.cholesky(gram[:n, :n] + np.diag(ridge), lower=True)
         except linalg.LinAlgError:
