@@ -149,3 +149,24 @@ def test_selection_copes_with_a_training_set_of_symmetric_crystals(fitted, alloy
     assert grade(graded, candidates).max() < 1e13
     chosen = [candidates[i] for i in select(graded, candidates)]
     assert grade(with_active_set(fitted, sheared + chosen), candidates).max() < 1.5
+
+
+def test_a_stream_may_change_one_structure_in_place(fitted):
+    frames = [bulk("Cu", a=a) for a in (3.5, 3.7, 3.9)]
+
+    def stream():
+        atoms = bulk("Cu")
+        for frame in frames:
+            atoms.cell[:] = frame.cell
+            yield atoms
+
+    energies = [MTPCalculator(fitted).get_potential_energy(atoms) for atoms in frames]
+    assert [found.energy for found in fitted.predict(stream())] == pytest.approx(energies)
+    assert grade(fitted, stream()) == pytest.approx([MTPCalculator(fitted).get_grades(a)[0] for a in frames])
+    volumes = [result.atoms.get_volume() for result in relax(fitted, stream(), "positions")]
+    assert volumes == pytest.approx([atoms.get_volume() for atoms in frames])
+
+
+def test_selection_sweeps_a_stream_as_often_as_a_list(fitted, alloys):
+    candidates = [scaled(atoms, 1.08) for atoms in alloys(600, seed=2)]
+    assert select(fitted, iter(candidates)) == select(fitted, candidates)

@@ -1,6 +1,6 @@
 """Many structures as a few flat arrays, which is how the kernels take them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,7 +9,8 @@ from ase.data import chemical_symbols
 
 from hullward.errors import InputError
 
-T = TypeVar("T", bound=Atoms)
+T = TypeVar("T")
+_Geometry = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # numbers, positions, lattice, periodic
 
 
 class Cells(NamedTuple):
@@ -31,12 +32,19 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, frames: Sequence[Atoms]) -> "Cells":
+        return cls._joined([_geometry(atoms) for atoms in frames])
+
+    @classmethod
+    def stream(cls, frames: Iterable[Atoms], max_atoms: int) -> Iterator["Cells"]:
+        """Any number of structures, in `batches`."""
+        return map(cls._joined, batches(frames, max_atoms, _geometry))
+
+    @classmethod
+    def _joined(cls, geometries: list[_Geometry]) -> "Cells":
+        numbers, positions, lattices, periodic = zip(*geometries, strict=True)
+        starts = np.cumsum([0, *map(len, numbers)])
         return cls(
-            np.concatenate([atoms.numbers for atoms in frames]),
-            np.concatenate([atoms.positions for atoms in frames]),
-            np.array([_lattice(atoms) for atoms in frames]),
-            np.array([atoms.pbc for atoms in frames]),
-            np.cumsum([0, *map(len, frames)]),
+            np.concatenate(numbers), np.concatenate(positions), np.array(lattices), np.array(periodic), starts
         )
 
     @property
@@ -65,6 +73,10 @@ class Cells(NamedTuple):
         return species
 
 
+def _geometry(atoms: Atoms) -> _Geometry:
+    return atoms.numbers.copy(), atoms.positions.copy(), _lattice(atoms).copy(), atoms.pbc.copy()
+
+
 def _lattice(atoms: Atoms) -> np.ndarray:
     if len(atoms) == 0:
         raise InputError("A structure has no atoms. Remove it.")
@@ -78,12 +90,15 @@ def _lattice(atoms: Atoms) -> np.ndarray:
     return atoms.cell.complete().array
 
 
-def batches(frames: Iterable[T], max_atoms: int) -> Iterator[list[T]]:
-    """Consecutive structures, in lists that end with the one that reaches `max_atoms` atoms."""
+def batches(frames: Iterable[Atoms], max_atoms: int, copy: Callable[[Atoms], T]) -> Iterator[list[T]]:
+    """A `copy` of each structure, in lists that end with the one that reaches `max_atoms` atoms.
+
+    Dynamics and scans yield the same `Atoms` again and again, so it is copied before the next is asked for.
+    """
     batch: list[T] = []
     count = 0
     for atoms in frames:
-        batch.append(atoms)
+        batch.append(copy(atoms))
         count += len(atoms)
         if count >= max_atoms:
             yield batch

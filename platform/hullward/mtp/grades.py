@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from hullward.errors import InputError
 from hullward.mtp import sites
-from hullward.mtp.cells import Cells, batches
+from hullward.mtp.cells import Cells
 from hullward.mtp.maxvol import THRESHOLD, MaxVol, grade_rows
 from hullward.mtp.moments import lane_array, new_block
 from hullward.mtp.neighbours import Neighbours, Shard
@@ -65,12 +65,13 @@ def cell_grades(potential: Potential, neighbours: Neighbours, species: np.ndarra
 def grade(potential: Potential, frames: Iterable[Atoms], threads: int | None = None) -> np.ndarray:
     """(n_frames,) each structure's extrapolation grade. It is infinite where atoms coincide."""
 
-    def run(batch: list[Atoms]) -> np.ndarray:
-        cells = Cells.of(batch)
+    def run(cells: Cells) -> np.ndarray:
         return cell_grades(potential, Neighbours(cells, potential.cutoff), cells.species(potential.elements))
 
     with threadpool_limits(1):
-        return np.concatenate([[], *threaded_map(run, batches(frames, BATCH_ATOMS), thread_count(threads))])
+        return np.concatenate(
+            [[], *threaded_map(run, Cells.stream(frames, BATCH_ATOMS), thread_count(threads))]
+        )
 
 
 def with_active_set(
@@ -105,7 +106,7 @@ def build_active_set(
 
 def select(
     potential: Potential,
-    candidates: Sequence[Atoms],
+    candidates: Iterable[Atoms],
     limit: int | None = None,
     threshold: float = THRESHOLD,
     threads: int | None = None,
@@ -138,8 +139,11 @@ def check_mode(mode: str) -> None:
         raise InputError(f"Grades are by 'atom' or by 'structure', not {mode!r}.")
 
 
-def _cells_of(frames: Sequence[Atoms]) -> Callable[[], Iterator[Cells]]:
-    return lambda: map(Cells.of, batches(frames, BATCH_ATOMS))
+def _cells_of(frames: Iterable[Atoms]) -> Callable[[], Iterable[Cells]]:
+    if isinstance(frames, Iterator):  # It would be empty after the first sweep.
+        kept = list(Cells.stream(frames, BATCH_ATOMS))
+        return lambda: kept
+    return lambda: Cells.stream(frames, BATCH_ATOMS)
 
 
 def _candidates(

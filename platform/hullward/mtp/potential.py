@@ -13,7 +13,7 @@ from ase.data import chemical_symbols
 from hullward.errors import InputError
 from hullward.mtp import sites
 from hullward.mtp.basis import Basis
-from hullward.mtp.cells import Cells, batches
+from hullward.mtp.cells import Cells
 from hullward.mtp.moments import Model, lane_array, new_block
 from hullward.mtp.neighbours import Neighbours, Shard
 from hullward.mtp.program import compile_basis
@@ -123,15 +123,14 @@ class Potential:
     def predict(self, frames: Iterable[Atoms], threads: int | None = None) -> Iterator[Prediction]:
         """Streams predictions for any number of structures. Much faster than a calculator on small cells."""
 
-        def run(batch: list[Atoms]) -> list[Prediction]:
-            cells = Cells.of(batch)
+        def run(cells: Cells) -> list[Prediction]:
             out = self.evaluate(Neighbours(cells, self.cutoff), cells.species(self.elements))
             check_finite(cells, out)
             stresses = cells.sum(out.virials) / cells.volumes[:, None]
             forces = np.split(out.forces, cells.starts[1:-1])
             return list(map(Prediction, cells.sum(out.energies).tolist(), forces, stresses))
 
-        for predictions in threaded_map(run, batches(frames, BATCH_ATOMS), thread_count(threads)):
+        for predictions in threaded_map(run, Cells.stream(frames, BATCH_ATOMS), thread_count(threads)):
             yield from predictions
 
     def evaluate(self, neighbours: Neighbours, species: np.ndarray) -> Sites:

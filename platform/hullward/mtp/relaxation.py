@@ -91,7 +91,7 @@ def relax(
     if not (fmax > 0 and smax > 0 and max_steps >= 0 and sample_every >= 0 and np.isfinite(pressure)):
         raise InputError("fmax and smax must be positive, the steps not negative, and the pressure finite.")
     settings = _Settings(task, fmax, smax, pressure, max_steps, max_grade, sample_every)
-    for window in batches([frames] if isinstance(frames, Atoms) else frames, _WINDOW_ATOMS):
+    for window in batches([frames] if isinstance(frames, Atoms) else frames, _WINDOW_ATOMS, Atoms.copy):
         results = _relax_window(potential, window, settings, thread_count(threads))
         if stopped := [result for result in results if result.status == "extrapolating"]:
             log.warning("%d of %d relaxations stopped. %s", len(stopped), len(results), stopped[0].message)
