@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,24 @@ from ase.build import bulk, make_supercell
 from ase.geometry import minkowski_reduce
 from ase.neighborlist import neighbor_list
 
+from hullward.errors import InputError
+
 LATTICES = ("fcc", "hcp", "bcc")
 TOLERANCE = 0.01  # Å
 
 
 def _spglib(function: Any, atoms: Atoms, tolerance: float, **options: Any) -> Any:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return function(
-            (atoms.cell.array, atoms.get_scaled_positions(), atoms.numbers), symprec=tolerance, **options
+    cell, found = (atoms.cell.array, atoms.get_scaled_positions(), atoms.numbers), None
+    # A failure is None or an exception, by spglib's version and by a switch that other libraries set.
+    failure: Any = getattr(spglib, "SpglibError", ())
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning), suppress(failure):
+        found = function(cell, symprec=tolerance, **options)
+    if found is None:
+        raise InputError(
+            f"the symmetry of {atoms.get_chemical_formula()} cannot be found. Do atoms overlap, "
+            "or has it no cell?"
         )
+    return found
 
 
 def symmetry(atoms: Atoms, tolerance: float = TOLERANCE) -> Any:

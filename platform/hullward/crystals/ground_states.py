@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import spglib
 from ase import Atoms
 from ase.build import bulk
 from ase.collections import dcdft
 
+from hullward.crystals.cells import primitive, symmetry
 from hullward.errors import InputError
 
 # PBE hardly binds these molecules, layers and chains to each other, so their cell is left as it is.
@@ -21,6 +21,7 @@ _LOOSE = frozenset(["H", "He", "C", "N", "F", "Ne", "P", "Cl", "Ar", "Se", "Br",
 _NOT_GROUND_STATES = frozenset({"Mn"})
 # Their close-packed ground states lie within 2 meV/atom of these one-atom cells.
 _ALKALI = {"Li": ("fcc", 4.33), "Na": ("bcc", 4.20)}
+_TOLERANCE = 1e-3  # Å
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,12 @@ def ground_state(symbol: str) -> GroundState:
             f"there is no reference state for {symbol}, so its compounds have no formation energy"
         )
     atoms = dcdft[symbol]
-    cell = (atoms.cell[:], atoms.get_scaled_positions(), atoms.numbers)
-    group = str(spglib.get_spacegroup(cell, 1e-3)).split()[0]
+    group = symmetry(atoms, _TOLERANCE).international
     moments = atoms.get_initial_magnetic_moments()
     if (moments < 0).any():
         name = f"antiferromagnetic {group}"
     else:
-        primitive = spglib.standardize_cell(cell, to_primitive=True, symprec=1e-3)
-        assert primitive
-        lattice, positions, numbers = primitive
-        atoms = Atoms(numbers, cell=lattice, scaled_positions=positions, pbc=True)
+        atoms = primitive(atoms, _TOLERANCE)
         atoms.set_initial_magnetic_moments(moments[: len(atoms)])
         name = f"ferromagnetic {group}" if moments.any() else group
     return GroundState(name, atoms, "positions" if symbol in _LOOSE else "full")

@@ -1,26 +1,18 @@
 """A crystal's symmetry, and supercells that are close to cubes."""
 
-import warnings
 from typing import Any
 
 import numpy as np
-import spglib
 from ase import Atoms
 
-from hullward.errors import InputError
+from hullward.crystals import cells
 
 TOLERANCE = 0.02  # Å: above the noise of a relaxation, below any distortion that matters
 
 
 def symmetry(atoms: Atoms) -> Any:
     """spglib's data set."""
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        found = spglib.get_symmetry_dataset(
-            (atoms.cell[:], atoms.get_scaled_positions(), atoms.numbers), TOLERANCE
-        )
-    if found is None:
-        raise InputError(f"the symmetry of {atoms.get_chemical_formula()} cannot be found. Do atoms overlap?")
-    return found
+    return cells.symmetry(atoms, TOLERANCE)
 
 
 def space_group(atoms: Atoms) -> int:
