@@ -64,7 +64,7 @@ def tilt_boundaries(host: Atoms, max_index: int = 3) -> Iterator[Interface]:
         mirror = np.eye(3) - 2 * np.outer(normal, normal) / (normal @ normal)
         if np.abs(rotations - mirror).max(axis=(1, 2)).min() < 1e-3:
             continue  # the mirror image is the crystal itself
-        grain = _upright(_cut(unit, plane).get_slabs()[0])
+        grain = _grain([_upright(slab) for slab in _cut(unit, plane).get_slabs()], _MERGED * bond)
         heights = grain.positions[:, 2]
         heights -= heights.min()
         image = grain[(heights > 1e-3) & (heights < heights.max() - 1e-3)]
@@ -72,6 +72,28 @@ def tilt_boundaries(host: Atoms, max_index: int = 3) -> Iterator[Interface]:
         atoms = grain + image
         atoms.cell[2, 2] = 2 * heights.max()
         yield _boundary("tilt", f"{_name(plane, unit)} tilt", _merged(atoms, _MERGED * bond))
+
+
+def _grain(terminations: list[Atoms], merged: float) -> Atoms:
+    """The slab to mirror. Where planes are corrugated, as in hcp, it ends in whole ones, pressed flat.
+
+    The mirror image of half a plane would leave the other half's sites empty. A plane is flattened only if
+    its inner atoms would come within `merged` Å of their own images.
+    """
+    if len(terminations) == 1:
+        return terminations[0]
+
+    def corrugation(heights: np.ndarray) -> float:
+        depths = heights - heights.min()
+        return float(depths[depths > 1e-3].min())
+
+    grain = min(terminations, key=lambda slab: corrugation(slab.positions[:, 2]))
+    for side in (1, -1):
+        heights = side * grain.positions[:, 2]
+        if 2 * (depth := corrugation(heights)) < merged:
+            outer = heights < heights.min() + depth + 1e-3
+            grain.positions[outer, 2] = grain.positions[outer, 2].mean()
+    return grain
 
 
 def twist_boundaries(host: Atoms) -> Iterator[Interface]:

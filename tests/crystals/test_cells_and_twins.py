@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.neighborlist import neighbor_list
+
+from hullward.crystals import cells
+from hullward.crystals.planar_defects import tilt_boundaries
+from hullward.errors import InputError
+from hullward.thermo import supercells
+
+
+@pytest.mark.parametrize("returns_none", ["1", "0"])
+@pytest.mark.parametrize("function", [cells.symmetry, cells.primitive, supercells.conventional_cell])
+def test_a_crystal_that_spglib_rejects_is_named(monkeypatch, function, returns_none):
+    monkeypatch.setenv("SPGLIB_OLD_ERROR_HANDLING", returns_none)
+    with pytest.raises(InputError, match="symmetry of Cu2 cannot be found"):
+        function(Atoms("Cu2", cell=[3, 3, 3], pbc=True))
+
+
+def test_the_twins_of_hcp_are_as_dense_as_the_crystal_and_lack_no_atom():
+    host = cells.elemental("Mg", "hcp", 23.0)
+    twins = {boundary.name: boundary.atoms for boundary in tilt_boundaries(host, 2)}
+    for name in ("(10-11) tilt", "(10-12) tilt"):
+        atoms = twins[name]
+        assert atoms.get_volume() / len(atoms) == pytest.approx(23.0)
+        assert np.bincount(neighbor_list("i", atoms, 1.2 * cells.bond_length(host))).min() >= 11
