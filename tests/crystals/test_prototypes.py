@@ -1,3 +1,4 @@
+import gzip
 import itertools
 
 import numpy as np
@@ -141,3 +142,12 @@ def test_each_crystal_is_kept_once_at_its_lowest(name, axes, tied):
         for i, sites in zip(kept, spaces.fillings(axes, kept), strict=True)
     ]
     assert sorted(found) == sorted(lowest.items())
+
+
+def test_a_prototype_file_that_would_fill_the_memory_is_refused(tmp_path):
+    (tmp_path / "POSCAR").write_text("x\n1\n4 0 0\n0 4 0\n0 0 4\nNa Cl\n1 90000000000\nDirect\n0 0 0\n")
+    with pytest.raises(InputError, match="at most 500"):
+        get_prototype(tmp_path / "POSCAR")
+    (tmp_path / "POSCAR.gz").write_bytes(gzip.compress(b" " * 10**7))
+    with pytest.raises(InputError, match="limit for a prototype"):
+        get_prototype(tmp_path / "POSCAR.gz")

@@ -146,6 +146,16 @@ def test_an_oversized_file_is_not_read(tmp_path):
         read_labels(tmp_path / "big.csv", ELPASOLITE, "pbe")
 
 
+@pytest.mark.parametrize("stray", ["XFD1300", "XFD1048576"])
+def test_a_stray_cell_far_from_the_table_is_refused(tmp_path, stray):
+    book = openpyxl.Workbook()
+    book.active.append(["formula", "e_form"])
+    book.active[stray] = "x"
+    book.save(tmp_path / "labels.xlsx")
+    with pytest.raises(InputError, match="limit"):
+        read_labels(tmp_path / "labels.xlsx", ELPASOLITE, "pbe")
+
+
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_ROWS", 3)
     assert len(read(tmp_path, "formula,e_form\n" + "AlNaK2F6,-3\n" * 3)) == 3

@@ -1,5 +1,7 @@
 """The `hullward` command: finds its subcommands, and turns known errors into short messages."""
 
+import atexit
+import gc
 import importlib
 import logging
 import pkgutil
@@ -53,3 +55,12 @@ def main() -> None:
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False
+
+
+def run() -> None:
+    """`main`, as a process of its own."""
+    # The libraries leave a million lasting objects, which the collector would search again and again as
+    # they load, and once more at exit. That is a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    main()

@@ -71,12 +71,17 @@ def read_prototype(path: Path) -> Prototype:
 
 
 def _read(path: Path) -> Structure:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a prototype")
     try:
+        with open_with_compression(str(path), "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES:,} bytes, the limit for a prototype")
+        text = content.decode("utf-8-sig", "replace")
         if ".cif" in path.name.lower():
-            with open_with_compression(str(path), "rb") as file:
-                found = list(cif_structures(file.read().decode("utf-8-sig", "replace")))
+            found = list(cif_structures(text))
+        # pymatgen would list that many atoms before it looks for them.
+        elif any(word.isdecimal() and word[6:] for line in text.split("\n")[5:7] for word in line.split()):
+            raise ValueError(f"it counts millions of atoms, and a prototype has at most {MAX_ATOMS}")
         else:
             with warnings.catch_warnings(action="ignore"):
                 found = [Structure.from_file(path)]

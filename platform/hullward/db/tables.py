@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
 from hullward.crystals.formulas import plain_text
@@ -20,6 +19,7 @@ from hullward.files import write_atomically
 
 MAX_BYTES = 100 * 10**6
 MAX_ROWS = 10**6
+MAX_CELLS = 2 * 10**7  # from A1 to the last row and column of a sheet
 HEADER_WITHIN = 50  # rows
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
@@ -97,16 +97,12 @@ def read_table(path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[st
 
 def _separations(path: Path) -> Iterator[tuple[str, Grid]]:
     """The file's cells under each separator; the header tells which is right."""
-    readings = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
-    )
-    # The library ranks by likeness to prose, and would take a table's − in UTF-8 for âˆ’.
-    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if decoded is None:
-        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, or as .xlsx")
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
 
     def grid(separator: str) -> Grid:
-        reader = csv.reader(io.StringIO(str(decoded), newline=""), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         start = 1
         try:
             for cells in reader:
@@ -140,7 +136,14 @@ def _sheets(path: Path) -> Iterator[tuple[str, Grid]]:
                     raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES // 10**5} MB")
         with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
-                rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                height, width = (last + 1 for last in sheet.end or (0, 0))
+                if height * width > MAX_CELLS:
+                    raise InputError(
+                        f"{path}, sheet {name!r} reaches to row {height:,} and column {width:,}, past the "
+                        f"limit of {MAX_CELLS:,} cells. Delete any stray cell there"
+                    )
+                rows = sheet.to_python(skip_empty_area=False)
                 yield f"{path}, sheet {name!r}", enumerate(([str(cell) for cell in row] for row in rows), 1)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a workbook that can be read: {error}") from None
