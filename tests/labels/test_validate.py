@@ -20,6 +20,7 @@ from hullward.db.calculations import save_method
 from hullward.db.references import save_reference
 from hullward.db.site_labels import computed_labels
 from hullward.db.structures import save_structures
+from hullward.engines import make_engine
 from hullward.thermo.references import ReferenceTable
 
 AS_PBE = ("--calculator", "emt", "--set", "energy_scale=pbe", "--preset", "accurate")
@@ -81,6 +82,27 @@ def test_confirmed_crystals_compete(validate, tmp_path):
     beaten = validate("CuAu", *AS_PBE, "--prototype", "rocksalt", reference="bare").iloc[0]
     assert beaten.e_above_hull == pytest.approx(alone.e_form - better.e_form, abs=2e-6)
     assert beaten.e_above_reference_hull == beaten.e_decomposition == alone.e_form
+
+
+def test_coarse_dft_neither_competes_nor_joins_better_labels(validate, db, tmp_path):
+    save_reference(ReferenceTable("bare", "pbe", "made up", {"CuAu": 1.0}))
+    layered = bulk("Cu", cubic=True, a=3.8)
+    layered.symbols[1:3] = "Au"
+    layered.write(tmp_path / "POSCAR")
+    validate("CuAu", *AS_PBE, "--prototype", tmp_path / "POSCAR", reference="bare")
+    validate("AlNi", *AS_PBE, "--prototype", "rocksalt")
+    rough = make_engine("qe", ["Al"], "coarse")
+    db.labels.update_many(
+        {"formation": {"$exists": True}}, {"$set": {"method": save_method("qe", rough.method, "pbe")}}
+    )
+
+    def computed(alone):
+        return [label["sites"] for label in computed_labels(get_prototype("rocksalt"), "pbe", alone)]
+
+    assert (computed(alone=False), computed(alone=True)) == ([], [["Al", "Ni"]])
+    unbeaten = validate("CuAu", *AS_PBE, "--prototype", "rocksalt", reference="bare").iloc[0]
+    assert unbeaten.e_above_hull == unbeaten.e_form
+    assert computed(alone=False) == computed(alone=True) == [["Cu", "Au"]]
 
 
 def test_the_materials_projects_own_settings_reach_its_scale_with_their_u(db):

@@ -148,7 +148,9 @@ class ScreenMaker(Maker):
             symbol for symbols in (self.elements, *self.sites.values()) for symbol in parse_elements(symbols)
         )
         if not rows or (self.with_computed and not known.issuperset(asked)):
-            known = known | elements_of([label["sites"] for label in computed_labels(prototype, scale)])
+            known = known | elements_of(
+                [label["sites"] for label in computed_labels(prototype, scale, not rows)]
+            )
         if not known:
             raise InputError(f"there are no labels of {prototype.name} on the scale {scale!r} to learn from")
         if unknown := [symbol for symbol in asked if symbol not in known]:

@@ -50,7 +50,7 @@ def select_labels(
     crystal = Prototype.from_dict(prototype)
     labels = dataset_members(dataset)[0] if dataset else []
     if with_computed:
-        labels += [label["_id"] for label in computed_labels(crystal, scale)]
+        labels += [label["_id"] for label in computed_labels(crystal, scale, alone=not dataset)]
     return freeze_training(name, crystal, scale, labels, exclude)
 
 

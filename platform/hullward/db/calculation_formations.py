@@ -8,7 +8,7 @@ from typing import Any
 
 from hullward.crystals.formulas import parse_formula, reduced_formula
 from hullward.db import store
-from hullward.db.calculations import Calculation, Document, label_document, scale_of
+from hullward.db.calculations import Calculation, Document, coarse_methods, label_document, scale_of
 from hullward.db.site_labels import FORMATION
 from hullward.db.structures import load_structures
 from hullward.errors import ScaleError
@@ -64,7 +64,7 @@ class Competition:
         self.reference = reference
         lowest = {entry.formula: reference.phases[entry.formula] for entry in reference.within(elements)}
         self._phases = {formula: (set(parse_formula(formula)), energy) for formula, energy in lowest.items()}
-        self._converted = cache(self._convert)
+        self._converted, self._coarse = cache(self._convert), coarse_methods()
 
     def _convert(self, structure: str, energy: float, method: str) -> float:
         """A formation energy on the reference's scale; NaN if no conversion takes it there."""
@@ -105,10 +105,14 @@ class Competition:
         }
 
     def _rivals(self, label: Mapping[str, Any]) -> list[tuple[str, float]]:
-        """Other computed crystals of the label's elements, as formula and converted energy."""
+        """Other computed crystals of the label's elements, as formula and converted energy.
+
+        Coarse DFT competes only with its own method.
+        """
         query = {
             "chemsys": {"$in": [system for system in subsystems(label["elements"]) if "-" in system]},
             "task": FORMATION,
+            "method": {"$nin": [method for method in self._coarse if method != label["method"]]},
             "final_structure": {"$exists": True},
             "structure": {"$ne": label["structure"]},
         }

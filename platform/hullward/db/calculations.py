@@ -12,11 +12,14 @@ from pymongo import UpdateOne
 from hullward.db import store
 from hullward.db.structures import CHEMISTRY, origin_document, structure_document, to_atoms
 from hullward.engines import RELAXATIONS, CalculationError, Engine, Result, Task, load_engine
+from hullward.engines.base import RELAXATION_LIMITS
 from hullward.engines.workers import Outcome
 from hullward.errors import InputError
 from hullward.schemas import Label, Method, Origin, Structure, content_id
 from hullward.schemas.base import now
 from hullward.thermo.scales import MP_UNCORRECTED
+
+_COARSE_SPACING = 0.5  # 1/Å, of the k-points in the DFT engines' coarse presets
 
 Document = dict[str, Any]
 _label_id = lru_cache(maxsize=2**16)(content_id)
@@ -61,6 +64,26 @@ def scale_of(method: Method) -> str:
     """The scale of a method's formation energies. The Materials Project's own settings have a known one."""
     as_published = method.settings.get("input_set") == "MPStaticSet" and not method.settings.get("incar")
     return MP_UNCORRECTED if as_published and method.scale == method.name else str(method.scale)
+
+
+def is_coarse(method: Method) -> bool:
+    """Whether it is DFT with the `coarse` preset, or with k-points as sparse.
+
+    Such formation energies are off by tens of meV/atom. A method does not name its preset, but holds
+    that preset's limits of relaxation.
+    """
+    if method.engine not in ("qe", "vasp"):
+        return False
+    settings = method.settings
+    spacing = settings.get("kspacing", settings.get("incar", {}).get("KSPACING"))
+    sparse = isinstance(spacing, int | float) and spacing >= _COARSE_SPACING
+    return sparse or RELAXATION_LIMITS["coarse"].items() <= settings.items()
+
+
+def coarse_methods() -> list[str]:
+    """The ids of those that are stored."""
+    stored = store.collection(Method).distinct("_id")
+    return [method for method in stored if is_coarse(store.load(Method, method))]
 
 
 def save_work(engines: Iterable[Engine], calculations: Iterable[Calculation]) -> str:

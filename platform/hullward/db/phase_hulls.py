@@ -9,8 +9,8 @@ import numpy as np
 from hullward.crystals import spaces
 from hullward.crystals.formulas import parse_elements, parse_formula, reduced_formula
 from hullward.db import store
-from hullward.db.calculations import find_method, scale_of
-from hullward.db.phase_labels import is_coarse, label_entries, labelling_methods, reached
+from hullward.db.calculations import find_method, is_coarse, scale_of
+from hullward.db.phase_labels import label_entries, labelling_methods, reached
 from hullward.db.references import NONE, find_reference
 from hullward.errors import InputError, ScaleError
 from hullward.progress import log

@@ -20,7 +20,6 @@ from hullward.thermo.scales import conversion
 from hullward.thermo.supercells import space_group
 
 _LOWEST_CHECKED = 10  # labels of an element, among which its ground state is sought
-_COARSE_SPACING = 0.5  # 1/Å, of the k-points in the DFT engines' coarse presets
 _AT_REST = max(limits.get("max_force", 0.0) for limits in RELAXATION_LIMITS.values())  # eV/Å
 # Their shift between scales depends on their neighbours: oxide or peroxide, sulphide or sulphate.
 _SHIFTED_BY_GEOMETRY = ["O", "S"]
@@ -35,20 +34,6 @@ def labelling_methods(elements: Sequence[str]) -> list[Method]:
     """The methods that have a label within these elements."""
     used = store.collection(Label).distinct("method", _done_in(elements))
     return [store.load(Method, method) for method in sorted(used)]
-
-
-def is_coarse(method: Method) -> bool:
-    """Whether it is DFT with the `coarse` preset, or with k-points as sparse.
-
-    Such formation energies are off by tens of meV/atom. A method does not name its preset, but holds
-    that preset's limits of relaxation.
-    """
-    if method.engine not in ("qe", "vasp"):
-        return False
-    settings = method.settings
-    spacing = settings.get("kspacing", settings.get("incar", {}).get("KSPACING"))
-    sparse = isinstance(spacing, int | float) and spacing >= _COARSE_SPACING
-    return sparse or RELAXATION_LIMITS["coarse"].items() <= settings.items()
 
 
 def label_entries(

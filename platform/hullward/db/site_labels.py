@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from hullward.crystals.prototypes import Prototype
 from hullward.db import store
+from hullward.db.calculations import coarse_methods
 from hullward.db.datasets import dataset_members, freeze_dataset
 from hullward.db.label_tables import LabelTable
 from hullward.db.structures import CHEMISTRY, site_document
@@ -94,8 +95,11 @@ def import_table(table: LabelTable) -> list[str]:
     return ids
 
 
-def computed_labels(prototype: Prototype, scale: str) -> Iterator[dict[str, Any]]:
-    """The formation energies of this prototype that an engine has computed on this scale."""
+def computed_labels(prototype: Prototype, scale: str, alone: bool = False) -> list[dict[str, Any]]:
+    """The formation energies of this prototype that an engine has computed on this scale.
+
+    Coarse DFT does not mix with better: it counts only if the labels stand `alone`, and all are coarse.
+    """
     engines = store.collection(Method).distinct("_id", {"engine": {"$ne": TABLE}})
     query = {
         "method": {"$in": engines},
@@ -103,7 +107,8 @@ def computed_labels(prototype: Prototype, scale: str) -> Iterator[dict[str, Any]
         "prototype": prototype.name,
         "formation.scale": scale,
     }
-    return store.collection(Label).find(query, ["formula", "elements", "sites"])
+    found, coarse = list(store.collection(Label).find(query, ["method", "sites"])), coarse_methods()
+    return [label for label in found if label["method"] not in coarse] or (found if alone else [])
 
 
 def freeze_training(
