@@ -159,6 +159,10 @@ class ForceField(Calculator):
             raise ProgramError(f"atomate2 has no force field {given.calculator!r}; it has {known}") from None
         return replace(given, arguments=usual.calculator_kwargs)
 
+    def physics(self) -> dict[str, Any]:
+        # Labels from any other cell may have the wrong sign of stress, and are not reused.
+        return super().physics() | {"cell": "right-handed"}
+
     def _make(self) -> Any:
         try:
             from atomate2.forcefields.utils import MLFF, ase_calculator
