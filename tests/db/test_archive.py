@@ -6,7 +6,7 @@ import pytest
 from ase.build import bulk
 
 from hullward.db import connect, connection, store
-from hullward.db.potentials import load_potential
+from hullward.db.potentials import stored_potential
 from hullward.engines import make_engine
 from hullward.flows.label import label_structures
 from hullward.schemas import DOCUMENTS, migrations
@@ -79,7 +79,7 @@ def test_the_stored_dump_of_version_1_opens_whole(db, cli, tmp_path):
     )
     assert found.campaign("halides").attrs["labels"] == 12
     assert next(found.structures("Al")).get_volume() > 0
-    potential = load_potential("aluminium")
+    potential = stored_potential("aluminium")
     assert np.isfinite(next(iter(potential.predict([bulk("Al")]))).energy)
 
 

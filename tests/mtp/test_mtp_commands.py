@@ -10,8 +10,8 @@ from hullward.db import store
 from hullward.db.calculations import Calculation, label_document
 from hullward.db.datasets import freeze_dataset
 from hullward.db.exchange_import import import_frames
-from hullward.db.potentials import load_potential
 from hullward.flows.mtp import MTPFitMaker
+from hullward.flows.mtp_files import load_potential
 from hullward.flows.run import run_flow
 from hullward.mtp import fit_mtp, measure_errors, read_mtp, write_cfg
 from hullward.schemas import Label

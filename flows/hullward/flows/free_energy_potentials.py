@@ -35,7 +35,7 @@ def store_potential(
     """
     first, listed = Path(sources[0]), parse_elements(order or "")
     if len(sources) == 1 and (first.suffix.lower() in (".mtp", ".almtp") or not first.is_file()):
-        from hullward.db.potentials import load_potential
+        from hullward.flows.mtp_files import load_potential
 
         potential = load_potential(sources[0], listed or None)
         if lacking := sorted(set(elements) - set(potential.elements)):

@@ -1,14 +1,23 @@
 """Fitting a moment tensor potential to a stored data set, and writing it out."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ase import Atoms
 from jobflow import Job, Maker, job
 
 from hullward.db import potentials, store
+from hullward.db.datasets import freeze_dataset
+from hullward.db.exchange import select_labels
+from hullward.db.exchange_files import default_name
+from hullward.db.exchange_import import import_frames
+from hullward.db.exchange_keys import Keys
+from hullward.errors import InputError
 from hullward.files import write_atomically
+from hullward.flows.mtp_files import stream_frames
 from hullward.mtp import Loss, Potential, fit_mtp
 from hullward.mtp.fit import check_settings
 from hullward.mtp.potential import GradeMode
@@ -16,6 +25,28 @@ from hullward.progress import log
 from hullward.schemas import Dataset, Model, content_id
 from hullward.settings import load_settings
 from hullward.version import VERSION
+
+
+def import_dataset(
+    files: Sequence[Path], elements: Sequence[str] | None, method: str | None, keys: Keys
+) -> str:
+    """Store the files' calculations and return their data set."""
+
+    def for_a_fit(atoms: Atoms) -> Atoms:
+        if lacking := {"energy", "forces"} - set(getattr(atoms.calc, "results", ())):
+            raise InputError(
+                f"{atoms.info['source']} has no {' or '.join(sorted(lacking))}, which a fit needs"
+            )
+        return atoms
+
+    name, frames = default_name(files[0]), map(for_a_fit, stream_frames(files, elements, keys))
+    return freeze_dataset(name, import_frames(frames, method, default=name).labels)
+
+
+def stored_dataset(dataset: str | None, method: str | None, elements: Sequence[str] | None) -> str:
+    """The stored labels of a data set or a method that hold only `elements`, frozen as they are now."""
+    labels = (label["_id"] for label in select_labels(method, dataset, elements or ()))
+    return freeze_dataset(f"{dataset or method} for a fit", labels)
 
 
 @job
@@ -56,7 +87,7 @@ def export_potential(model: str, folder: Path) -> dict[str, Any]:
     from hullward.plots.style import to_png
 
     document = potentials.find_model(model)
-    potential = potentials.load_potential(document["_id"])
+    potential = potentials.stored_potential(document["_id"])
     potential.write(folder / "potential.mtp")
     if potential.active_set:
         potential.write(folder / "potential.almtp")

@@ -1,23 +1,29 @@
-"""What the `hullward mtp` commands do with users' files of structures."""
+"""What the `hullward mtp` commands do with users' files. It needs no database, and loads none."""
+
+from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import ase.io
 from ase import Atoms
 
 from hullward import mtp
-from hullward.db.datasets import freeze_dataset
-from hullward.db.exchange import select_labels
-from hullward.db.exchange_files import Reading, default_name, stream_structures
-from hullward.db.exchange_import import import_frames
 from hullward.db.exchange_keys import Keys
 from hullward.db.tables import write_table
 from hullward.errors import InputError
 from hullward.files import replacing
 from hullward.settings import load_settings
+
+
+def load_potential(source: str | Path, elements: Sequence[str] | None = None) -> mtp.Potential:
+    """The potential in a file, or else the stored one with this name or id. `elements` is for files."""
+    if Path(source).is_file() or Path(source).suffix in (".mtp", ".almtp"):
+        return mtp.read_mtp(source, elements)
+    from hullward.db.potentials import stored_potential
+
+    return stored_potential(str(source))
 
 
 def stream_frames(
@@ -29,6 +35,8 @@ def stream_frames(
     """
     for path in files:
         if path.suffix.lower() != ".cfg":
+            from hullward.db.exchange_files import Reading, stream_structures
+
             yield from stream_structures([path], Reading(keys=keys) if keys else Reading(labels=False))
             continue
         if not elements:
@@ -38,28 +46,6 @@ def stream_frames(
             yield atoms
 
 
-def import_dataset(
-    files: Sequence[Path], elements: Sequence[str] | None, method: str | None, keys: Keys
-) -> str:
-    """Store the files' calculations and return their data set."""
-
-    def for_a_fit(atoms: Atoms) -> Atoms:
-        if lacking := {"energy", "forces"} - set(getattr(atoms.calc, "results", ())):
-            raise InputError(
-                f"{atoms.info['source']} has no {' or '.join(sorted(lacking))}, which a fit needs"
-            )
-        return atoms
-
-    name, frames = default_name(files[0]), map(for_a_fit, stream_frames(files, elements, keys))
-    return freeze_dataset(name, import_frames(frames, method, default=name).labels)
-
-
-def stored_dataset(dataset: str | None, method: str | None, elements: Sequence[str] | None) -> str:
-    """The stored labels of a data set or a method that hold only `elements`, frozen as they are now."""
-    labels = (label["_id"] for label in select_labels(method, dataset, elements or ()))
-    return freeze_dataset(f"{dataset or method} for a fit", labels)
-
-
 def write_frames(path: Path, frames: Iterable[Atoms], elements: Sequence[str] | None = None) -> None:
     """As MLIP's `.cfg` if `path` ends so, or else as extended XYZ."""
     if path.suffix.lower() == ".cfg":
@@ -67,9 +53,10 @@ def write_frames(path: Path, frames: Iterable[Atoms], elements: Sequence[str] | 
             raise InputError(f"{path} will number its species. Name them in order with --elements")
         mtp.write_cfg(path, frames, elements)
     else:
+        from ase.io.extxyz import write_xyz
+
         with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-            for atoms in frames:
-                ase.io.write(file, atoms, "extxyz")
+            write_xyz(file, frames)
 
 
 def convert_files(files: Sequence[Path], to: Path, elements: Sequence[str] | None, keys: Keys) -> int:

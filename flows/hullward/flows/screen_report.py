@@ -122,13 +122,14 @@ def summarise(view: screens.ScreenView) -> dict[str, Any]:
 
 def _drawn_figures(view: screens.ScreenView) -> dict[str, bytes]:
     """The figures as PNG files. They are stored, as drawing them takes longer than the screen."""
-    from hullward.db.screen_figures import screen_figures, stored_curves
-    from hullward.plots.style import to_png
 
     def draw() -> tuple[dict[str, Any], store.Arrays]:
+        from hullward.db.screen_figures import screen_figures
+        from hullward.plots.style import to_png
+
         figures = screen_figures(view).items()
         return {}, {name: np.frombuffer(to_png(figure()), dtype=np.uint8) for name, figure in figures}
 
-    inputs = {"predictions": view.screen.predictions, "curves": list(stored_curves().items())}
+    inputs = {"predictions": view.screen.predictions, "curves": list(screens.stored_curves().items())}
     stored = store.load_arrays(store.cached_result("figures", inputs, draw).arrays)
     return {name: content.tobytes() for name, content in stored.items()}

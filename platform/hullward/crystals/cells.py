@@ -16,6 +16,7 @@ from hullward.errors import InputError
 
 LATTICES = ("fcc", "hcp", "bcc")
 TOLERANCE = 0.01  # Å
+LOOSE = 0.15  # Å, for a minimum that was relaxed coarsely or by an early potential
 
 
 def _spglib(function: Any, atoms: Atoms, tolerance: float, **options: Any) -> Any:

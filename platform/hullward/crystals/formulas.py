@@ -16,6 +16,7 @@ MAX_FORMULA_LENGTH = 200
 
 _TERM = re.compile(r"([A-Z][a-z]?)([0-9]+(?:\.[0-9]+)?)?")
 _FLAT = re.compile(f"(?:{_TERM.pattern})+")
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 Amounts = Mapping[str, float]
 
@@ -97,6 +98,11 @@ def _flatten(formula: str) -> str:
 def write_formula(terms: Iterable[tuple[str, float]]) -> str:
     """`(symbol, amount)` pairs as a formula, in their order."""
     return "".join(symbol if amount == 1 else f"{symbol}{amount:.10g}" for symbol, amount in terms)
+
+
+def pretty_formula(formula: str) -> str:
+    """`AlNaK₂F₆`."""
+    return formula.translate(_SUBSCRIPTS)
 
 
 def reduced_formula(amounts: Amounts) -> str:

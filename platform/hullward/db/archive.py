@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from pymongo.database import Database
 from hullward.db import store
 from hullward.db.connection import JOBS, database, refuse_newer, upgrade_schema
 from hullward.errors import InputError
+from hullward.files import replacing
 from hullward.progress import log, progress
 from hullward.schemas import DOCUMENTS, Campaign, Label, Schema, content_id, migrations
 from hullward.schemas.labels import Claim
@@ -48,9 +48,8 @@ def dump(path: Path) -> dict[str, int]:
     """
     source = database()
     names = {name for name in source.list_collection_names() if not name.startswith("system.")} - _LEFT_OUT
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
     collections: dict[str, dict[str, Any]] = {}
-    try:
+    with replacing(path) as partial:
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for name in progress(_in_write_order(names)[::-1], "Dumping", unit="collection"):
                 digest, count = hashlib.sha256(), 0
@@ -67,9 +66,6 @@ def dump(path: Path) -> dict[str, int]:
             }
             archive.writestr(MANIFEST, json.dumps(manifest, indent=2))
         _verified_manifest(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
     return {name: entry["documents"] for name, entry in collections.items()}
 
 

@@ -1,8 +1,7 @@
 """Moment tensor potentials in the database, and the labelled structures that they are fitted to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from ase import Atoms
@@ -11,7 +10,7 @@ from hullward.db import store
 from hullward.db.calculations import labelled_atoms
 from hullward.db.datasets import dataset_members
 from hullward.errors import InputError
-from hullward.mtp import Potential, read_mtp
+from hullward.mtp import Potential
 from hullward.progress import log
 from hullward.schemas import Label, Method, Model
 
@@ -87,11 +86,9 @@ def find_model(name: str) -> dict[str, Any]:
     raise InputError(f"there is no file or stored potential {name!r}. Stored: {known}")
 
 
-def load_potential(source: str | Path, elements: Sequence[str] | None = None) -> Potential:
-    """The potential in a file, or else the stored one with this name or id. `elements` is for files."""
-    if Path(source).is_file() or Path(source).suffix in (".mtp", ".almtp"):
-        return read_mtp(source, elements)
-    return Potential.from_arrays(store.load_arrays(find_model(str(source))["arrays"]))
+def stored_potential(name: str) -> Potential:
+    """The one with this name or id."""
+    return Potential.from_arrays(store.load_arrays(find_model(name)["arrays"]))
 
 
 def load_parity(model: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -5,16 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib.figure import Figure
 
-from hullward.db import store
-from hullward.db.screens import LEARNING_CURVE, ScreenView
+from hullward.db.screens import ScreenView, stored_curves
 from hullward.plots import models, trends
-from hullward.schemas import Result
-
-
-def stored_curves() -> dict[str, list[dict[str, float]]]:
-    """The newest learning curve of each set of labels and model."""
-    results = store.collection(Result).find({"kind": LEARNING_CURVE}).sort("created")
-    return dict(sorted({found["values"]["name"]: found["values"]["points"] for found in results}.items()))
 
 
 def screen_figures(view: ScreenView) -> dict[str, Callable[[], Figure]]:

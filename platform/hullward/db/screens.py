@@ -56,6 +56,12 @@ def find_screen(screen_id: str | None = None) -> Screen:
     return store.load(Screen, found[0]["_id"])
 
 
+def stored_curves() -> dict[str, list[dict[str, float]]]:
+    """The newest learning curve of each set of labels and model."""
+    results = store.collection(Result).find({"kind": LEARNING_CURVE}).sort("created")
+    return dict(sorted({found["values"]["name"]: found["values"]["points"] for found in results}.items()))
+
+
 def screen_prototype(screen: Screen) -> Prototype:
     return model_prototype(screen.model)
 

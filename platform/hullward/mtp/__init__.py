@@ -1,15 +1,20 @@
 """Moment tensor potentials: evaluate, fit, grade and relax. Files are MLIP's."""
 
-from hullward.mtp.accuracy import Errors, FitReport, measure_errors
-from hullward.mtp.basis import Basis, generate_basis
-from hullward.mtp.calculator import ExtrapolationError, MTPCalculator
-from hullward.mtp.cfg_file import read_cfg, write_cfg
-from hullward.mtp.fit import fit_mtp
-from hullward.mtp.grades import grade, select, with_active_set
-from hullward.mtp.least_squares import FitError, Loss
-from hullward.mtp.mtp_file import read_mtp
-from hullward.mtp.potential import Potential, Prediction
-from hullward.mtp.relaxation import Relaxation, relax
+from typing import TYPE_CHECKING
+
+from hullward.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from hullward.mtp.accuracy import Errors, FitReport, measure_errors
+    from hullward.mtp.basis import Basis, generate_basis
+    from hullward.mtp.calculator import ExtrapolationError, MTPCalculator
+    from hullward.mtp.cfg_file import read_cfg, write_cfg
+    from hullward.mtp.fit import fit_mtp
+    from hullward.mtp.grades import grade, select, with_active_set
+    from hullward.mtp.least_squares import FitError, Loss
+    from hullward.mtp.mtp_file import read_mtp
+    from hullward.mtp.potential import Potential, Prediction
+    from hullward.mtp.relaxation import Relaxation, relax
 
 __all__ = [
     "Basis",
@@ -33,3 +38,26 @@ __all__ = [
     "with_active_set",
     "write_cfg",
 ]
+__getattr__ = on_first_use(
+    __name__,
+    Errors="accuracy",
+    FitReport="accuracy",
+    measure_errors="accuracy",
+    Basis="basis",
+    generate_basis="basis",
+    ExtrapolationError="calculator",
+    MTPCalculator="calculator",
+    read_cfg="cfg_file",
+    write_cfg="cfg_file",
+    fit_mtp="fit",
+    grade="grades",
+    select="grades",
+    with_active_set="grades",
+    FitError="least_squares",
+    Loss="least_squares",
+    read_mtp="mtp_file",
+    Potential="potential",
+    Prediction="potential",
+    Relaxation="relaxation",
+    relax="relaxation",
+)

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
-from ase.constraints import FixAtoms
 from ase.data import covalent_radii
 from threadpoolctl import threadpool_limits
 
@@ -150,6 +149,8 @@ class _Group:
         self.free = np.full((len(frames), self.size, 1), settings.task in ("positions", "full"))
         for free, atoms in zip(self.free, frames, strict=True):
             for constraint in atoms.constraints:
+                from ase.constraints import FixAtoms  # which loads half of SciPy
+
                 if not isinstance(constraint, FixAtoms):
                     raise InputError(
                         f"{type(constraint).__name__} needs an ASE optimiser with MTPCalculator."

@@ -9,8 +9,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from hullward.crystals.formulas import pretty_formula
 from hullward.plots.names import place_names
-from hullward.plots.style import COLOURS, GREY, add_colour_bar, literal, new_figure, pretty_formula
+from hullward.plots.style import COLOURS, GREY, add_colour_bar, literal, new_figure
 
 if TYPE_CHECKING:
     from hullward.thermo.systems import SystemHull

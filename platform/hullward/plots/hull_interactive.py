@@ -8,9 +8,10 @@ import plotly.io
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from hullward.crystals.formulas import pretty_formula
 from hullward.plots import hull as printed
 from hullward.plots.hull import MARKS, OVERLAY, coordinates, groups, tie_lines
-from hullward.plots.style import GREY, pretty_formula
+from hullward.plots.style import GREY
 
 if TYPE_CHECKING:
     from hullward.thermo.systems import SystemHull

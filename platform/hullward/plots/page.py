@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from hullward.plots.style import pretty_formula
+from hullward.crystals.formulas import pretty_formula
 
 
 def render_page(template: str, **values: Any) -> str:

@@ -11,8 +11,6 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 GREY = "#666666"
 DIVERGING = "RdBu_r"
 
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-
 
 def new_figure(
     width: float = 7.0, height: float = 3.2, rows: int = 1, columns: int = 1, **grid: Any
@@ -33,11 +31,6 @@ def add_colour_bar(figure: Figure, image: Any, axes: Any, label: str, **placing:
     bar = figure.colorbar(image, ax=axes, **placing)
     bar.set_label(label, size=9)
     bar.ax.tick_params(labelsize=8)
-
-
-def pretty_formula(formula: str) -> str:
-    """`AlNaK₂F₆`."""
-    return formula.translate(_SUBSCRIPTS)
 
 
 def literal(text: str) -> str:

@@ -10,9 +10,9 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from hullward.crystals.formulas import parse_formula
+from hullward.crystals.formulas import parse_formula, pretty_formula
 from hullward.plots.assyst import MOST_PANELS, panels, ternary_scatter
-from hullward.plots.style import COLOURS, DIVERGING, GREY, add_colour_bar, new_figure, pretty_formula
+from hullward.plots.style import COLOURS, DIVERGING, GREY, add_colour_bar, new_figure
 
 Rows = Sequence[Mapping[str, Any]]
 

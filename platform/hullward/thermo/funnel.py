@@ -1,10 +1,10 @@
 """From every filling of a prototype to a ranked list of crystals that may be stable."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from hullward.crystals import spaces
 from hullward.crystals.formulas import NOBLE_GASES
@@ -107,7 +107,7 @@ def total_uncertainty(std: np.ndarray, labelled: np.ndarray) -> np.ndarray:
 
 def stable_probability(e_above_hull: float, uncertainty: float) -> float:
     """The chance of lying on or below the hull, for a normal error."""
-    return float(ndtr(-e_above_hull / uncertainty))
+    return math.erfc(e_above_hull / uncertainty / math.sqrt(2)) / 2
 
 
 def diverse_batch(probability: np.ndarray, covariance: np.ndarray, size: int) -> list[int]:

@@ -115,9 +115,8 @@ def fit(
     """Fit a potential to files or to stored labels. Run it again to resume."""
     if bool(files) == bool(dataset or (method and not files)):
         raise click.UsageError("give either FILE, or --dataset or --method")
-    from hullward.db.potentials import load_potential
-    from hullward.flows.mtp import MTPFitMaker, export_potential
-    from hullward.flows.mtp_files import import_dataset, stored_dataset
+    from hullward.flows.mtp import MTPFitMaker, export_potential, import_dataset, stored_dataset
+    from hullward.flows.mtp_files import load_potential
     from hullward.flows.run import run_flow
 
     loss, elements = {key: settings.pop(key) for key in _LOSS}, settings["elements"]
@@ -158,8 +157,7 @@ def export(name: str, out: Path) -> None:
 @key_options
 def errors(potential: str, files: tuple[Path, ...], elements: list[str] | None, keys: "Keys") -> None:
     """Compare a potential with labelled structures."""
-    from hullward.db.potentials import load_potential
-    from hullward.flows.mtp_files import stream_frames
+    from hullward.flows.mtp_files import load_potential, stream_frames
     from hullward.mtp import measure_errors
 
     model = load_potential(potential, elements)
@@ -172,8 +170,7 @@ def errors(potential: str, files: tuple[Path, ...], elements: list[str] | None, 
 @out_folder
 def grade(potential: str, files: tuple[Path, ...], elements: list[str] | None, out: Path) -> None:
     """Give structures their extrapolation grades."""
-    from hullward.db.potentials import load_potential
-    from hullward.flows.mtp_files import grade_files
+    from hullward.flows.mtp_files import grade_files, load_potential
     from hullward.mtp.maxvol import THRESHOLD
 
     grades = grade_files(load_potential(potential, elements), files, out)
@@ -192,8 +189,7 @@ def select(
     potential: str, files: tuple[Path, ...], elements: list[str] | None, out: Path, **options: Any
 ) -> None:
     """Choose the structures most worth labelling."""
-    from hullward.db.potentials import load_potential
-    from hullward.flows.mtp_files import select_files
+    from hullward.flows.mtp_files import load_potential, select_files
 
     chosen, count = select_files(load_potential(potential, elements), files, out, **options)
     click.echo(f"Selected {chosen:,} of {count:,}: {out / 'selected.extxyz'}")
@@ -217,8 +213,7 @@ def relax(
     potential: str, files: tuple[Path, ...], elements: list[str] | None, out: Path, **options: Any
 ) -> None:
     """Relax structures, within the range of the training set."""
-    from hullward.db.potentials import load_potential
-    from hullward.flows.mtp_files import relax_files
+    from hullward.flows.mtp_files import load_potential, relax_files
 
     results = relax_files(load_potential(potential, elements), files, out, **options)
     failed = [result for result in results if result.status != "converged"]

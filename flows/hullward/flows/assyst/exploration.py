@@ -19,6 +19,7 @@ from hullward.db.structures import structure_id
 from hullward.flows.assyst.paper import PERTURBATIONS
 from hullward.flows.assyst.recipe import Recipe
 from hullward.flows.verify.heights import EnergyHull
+from hullward.mtp.relaxation import Task
 from hullward.progress import log
 from hullward.settings import load_settings
 
@@ -28,7 +29,7 @@ WINDOWS = (0.1, 0.4, np.inf)
 WEIGHTS = (16, 4, 1)
 
 _MAX_GRADE = 10.0
-_COARSE: dict[mtp.relaxation.Task, dict[str, Any]] = {
+_COARSE: dict[Task, dict[str, Any]] = {
     "volume": {"smax": 2e-3, "max_steps": 25},
     "full": {"fmax": 0.02, "smax": 1e-3, "max_steps": 80},
 }
@@ -121,15 +122,22 @@ def explore(
             pool += (minimum.child(copy, step) for copy in copies)
 
     likely, cautious = [], replace(limits, max_force=_MARGIN * limits.max_force)
-    for candidate, predicted in zip(pool, potential.predict((c.atoms for c in pool), cores), strict=True):
-        candidate.energy, candidate.stress = predicted.energy, predicted.stress
-        if fault := cautious.fault(
-            candidate.atoms.get_chemical_symbols(), predicted.energy, predicted.forces
-        ):
+    for candidate, (energy, forces, _) in zip(pool, predict(potential, pool, cores), strict=True):
+        if fault := cautious.fault(candidate.atoms.get_chemical_symbols(), energy, forces):
             rejected[f"predicted {fault}"] += 1
         else:
             likely.append(candidate)
     return likely
+
+
+def predict(
+    potential: mtp.Potential, candidates: Sequence[Candidate], threads: int | None = 1
+) -> list[mtp.Prediction]:
+    """The potential's predictions. Each candidate keeps its energy and stress."""
+    found = list(potential.predict((candidate.atoms for candidate in candidates), threads))
+    for candidate, predicted in zip(candidates, found, strict=True):
+        candidate.energy, candidate.stress = predicted.energy, predicted.stress
+    return found
 
 
 @contextmanager

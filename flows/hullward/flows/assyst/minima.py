@@ -4,7 +4,6 @@ They lie inside the training range, so selection passes them over. But they are 
 and a few meV/atom decide between them.
 """
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -14,11 +13,10 @@ from ase import Atoms
 from hullward import mtp
 from hullward.crystals import cells
 from hullward.crystals.perturbations import cleaved
-from hullward.flows.assyst.exploration import WINDOWS, Candidate
+from hullward.flows.assyst.exploration import WINDOWS, Candidate, predict
 from hullward.flows.assyst.recipe import Recipe
 from hullward.flows.verify.heights import EnergyHull, formula_of
 
-_TOLERANCE = 0.15  # Å, as the relaxations are coarse
 _SAME_VOLUME = 0.04
 _CLEAVED_BELOW = 0.05  # eV/atom above the hull
 _SLABS, _DRAWS = 2, 8
@@ -40,25 +38,20 @@ def low_lying(
         if _kind(crystal) in known or geometry.fault(crystal):
             continue
         known.add(_kind(crystal))
-        (minimum,) = _predicted(potential, [found.child(crystal, "minimum")])
+        minimum = found.child(crystal, "minimum")
+        predict(potential, [minimum])
         yield minimum
         if heights[found] <= _CLEAVED_BELOW:
             drawn = (cleaved(crystal, recipe.max_atoms, rng) for _ in range(_DRAWS))
             slabs = [minimum.child(slab, "slab") for slab in drawn if not geometry.fault(slab)]
-            ranked = sorted(_predicted(potential, slabs), key=lambda c: hull.height(c.atoms, c.energy))
-            yield from itertools.islice(ranked, _SLABS)
+            predict(potential, slabs)
+            yield from sorted(slabs, key=lambda c: hull.height(c.atoms, c.energy))[:_SLABS]
 
 
 def _ideal(atoms: Atoms) -> Atoms:
-    return cells.primitive(atoms, _TOLERANCE)
+    return cells.primitive(atoms, cells.LOOSE)
 
 
 def _kind(crystal: Atoms) -> tuple[str, int, int, int]:
     volume = math.log(crystal.get_volume() / len(crystal)) / _SAME_VOLUME
     return formula_of(crystal), len(crystal), cells.symmetry(crystal).number, round(volume)
-
-
-def _predicted(potential: mtp.Potential, candidates: list[Candidate]) -> list[Candidate]:
-    for candidate, found in zip(candidates, potential.predict((c.atoms for c in candidates), 1), strict=True):
-        candidate.energy, candidate.stress = found.energy, found.stress
-    return candidates

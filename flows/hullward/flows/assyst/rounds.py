@@ -11,7 +11,7 @@ from ase import Atoms
 from hullward.db import store
 from hullward.db.assyst import Made, save_made
 from hullward.db.datasets import freeze_dataset
-from hullward.db.potentials import load_potential
+from hullward.db.potentials import stored_potential
 from hullward.db.structures import structure_id
 from hullward.flows.assyst import exploration
 from hullward.flows.assyst.limits import Probes, accepted
@@ -69,7 +69,7 @@ def plan_round(run: Run, number: int, taken: Collection[str], size: int, previou
     dataset = freeze_dataset(f"{run.name} round", weighted_labels(training))
     if size:
         maker = recipe.fitter(level=level, steps=_STEPS * (1 if previous else 3))
-        fit = maker.make(dataset, start=load_potential(previous) if previous else None)
+        fit = maker.make(dataset, start=stored_potential(previous) if previous else None)
     else:
         level, fit = recipe.level, recipe.fitter().make(dataset)
     model = run_flow(fit)
@@ -77,7 +77,7 @@ def plan_round(run: Run, number: int, taken: Collection[str], size: int, previou
     if not wanted:
         return Planned(first, len(training), model, level, error)
 
-    potential, rejected = load_potential(model), Counter[str]()
+    potential, rejected = stored_potential(model), Counter[str]()
     explored = exploration.explore(potential, recipe, seeds, limits, rng, rejected)
     pool = [c for key, c in {structure_id(c.atoms): c for c in explored}.items() if key not in taken]
     new = (c for c in low_lying(potential, recipe, training, pool, rng) if structure_id(c.atoms) not in taken)

@@ -22,7 +22,6 @@ from hullward.flows.verify.heights import EnergyHull, formula_of
 
 NEAR_HULL = 0.01  # eV/atom, as in the paper
 _MOST_MINIMA = 20
-_LOOSE = 0.15  # Å: a minimum of a training set was relaxed coarsely, or by an early potential
 _LATTICES = {(225, 1): "fcc", (194, 2): "hcp", (229, 1): "bcc"}
 
 
@@ -69,7 +68,9 @@ def lowest_minima(model: str, elements: Sequence[str]) -> list[Start]:
         if atoms.pbc.all() and atoms.symbols.species() <= set(elements)
     ]
     near = sorted((a for a in inside if hull.height(a) <= NEAR_HULL), key=lambda a: round(hull.height(a), 6))
-    return [as_phase(atoms, _LOOSE, rival=len(atoms.symbols.species()) == 1) for atoms in near[:_MOST_MINIMA]]
+    return [
+        as_phase(atoms, cells.LOOSE, rival=len(atoms.symbols.species()) == 1) for atoms in near[:_MOST_MINIMA]
+    ]
 
 
 def with_elements(phases: Iterable[Start], elements: Sequence[str]) -> list[Start]:
@@ -88,7 +89,7 @@ def with_elements(phases: Iterable[Start], elements: Sequence[str]) -> list[Star
 
 def became_another(start: Start, relaxed: Atoms, others: Sequence[Start]) -> bool:
     """Whether a rival has relaxed into one of the other phases, and so could win by numerical noise."""
-    name = as_phase(relaxed, _LOOSE / 3).name if start.rival else start.name
+    name = as_phase(relaxed, cells.LOOSE / 3).name if start.rival else start.name
     return name != start.name and name in {other.name for other in others}
 
 

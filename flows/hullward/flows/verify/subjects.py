@@ -12,9 +12,10 @@ from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward import mtp
 from hullward.db import store
-from hullward.db.potentials import find_model, load_potential
+from hullward.db.potentials import find_model
 from hullward.engines import CalculationError, Engine, Task, load_engine, make_engine
 from hullward.errors import InputError
+from hullward.flows.mtp_files import load_potential
 from hullward.settings import load_settings
 
 Answer = Atoms | str
