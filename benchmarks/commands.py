@@ -1,104 +1,161 @@
-"""Every command as a user calls it, on an input and on one ten times as large.
+"""Every command as a user calls it, on an input and on one ten times as large, beside its peer if it has one.
 
     python benchmarks/commands.py [WORD...]
 
-Each size gets an empty database. The CPU time includes start-up, worker processes and mongod. The inputs are
-Cu–Au cells labelled by EMT and made-up perovskite energies, which no setting was tuned on. With WORDs, only
-the commands that hold one of them are timed, after the imports that they need.
+Each size gets an empty database. The CPU time includes start-up, worker processes, LAMMPS and mongod. With
+WORDs, only the rows whose name holds one are timed, after the import and the fit that others need.
 """
 
-import itertools
+import ctypes
 import os
+import resource
 import shlex
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import ase.io
-import numpy as np
 import psutil
-from ase.build import bulk
-from ase.calculators.emt import EMT
-from ase.calculators.singlepoint import SinglePointCalculator
+from made_up import EAM, alloy_cells, labelled_cells, perovskites
 
-ELEMENTS = "Li Na K Rb Cs Mg Ca Sr Ba Al Ga In Si Ge Sn Pb P As Sb Bi O S Se Te F Cl Br I".split()  # noqa: SIM905
-# What is counted, its usual number, and the command.
-COMMANDS = (
-    ("", 0, "--help"),
-    ("structures", 1000, "import cells.extxyz --method emt-file --name cells"),
-    ("structures", 1000, "mtp fit --dataset cells --level 10 --name alloy --out fit"),
-    ("structures", 1000, "export again.extxyz --dataset cells"),
-    ("structures", 1000, "mtp errors alloy cells.extxyz"),
-    ("structures", 1000, "mtp grade alloy cells.extxyz --out grades"),
-    ("structures", 1000, "mtp select alloy other.extxyz --limit 100 --out chosen"),
-    ("structures", 1000, "mtp relax alloy other.extxyz --out relaxed"),
-    ("structures", 1000, "mtp convert cells.extxyz --to cells.cfg --elements Au Cu"),
-    ("structures", 1000, "label other.extxyz --calculator emt --out labelled.extxyz"),
-    ("labels", 1000, "screen --labels table.csv --scale pbe --prototype perovskite --model krr --out krr"),
-    ("phases", 1000, "reference load table.csv --name table --scale pbe"),
-    ("phases", 1000, "hull Li-Mg-Al-O --reference table --out hull"),
-    ("labels", 3000, "db dump all.zip"),
-    ("labels", 3000, "db status"),
-    ("atoms", 108, "free-energy Cu --potential alloy --atoms {n} --steps 240 --repeats 2 "
-        "--temperatures 300 400 --out gibbs"),
-    ("labels", 60, "assyst Cu --calculator emt --budget {n} --level 10 --max-atoms 6 --no-verify --out run"),
-    ("steps", 100, "verify alloy --calculator emt --parts bulk dynamics --md-steps {n} --out checks"),
-)  # fmt: skip
+from hullward.mtp import write_cfg
+from hullward.programs import install
+
+
+class Row(NamedTuple):
+    """`{n}` in the command is the size, which is `usual` or ten times that."""
+
+    name: str
+    usual: int
+    unit: str
+    command: str
+    peer: str = ""
+
+
+SCREEN = "screen --labels table.csv --scale pbe --prototype perovskite --out screen"
+MTP, PEER = "fit/potential.almtp", f"python {Path(__file__).with_name('command_peers.py')}"
+PROTOCOL = f"--potential {MTP} --atoms 108 --repeats 2 --max-dissipation 1 --steps {{n}}"
+CAMPAIGN = """name = "trial"
+elements = {elements}
+screen = {{prototype = "perovskite", replay = "table.csv", max_hull = 0.5}}
+budget = {{labels = {labels}, batch = {batch}}}
+"""
+ROWS = [Row(*row) for row in (
+    ("import", 500, "structures", "import cells.extxyz --name cells", "ase convert cells.extxyz cells.db"),
+    ("mtp fit", 500, "structures", "mtp fit --dataset cells --name alloy --out fit"),
+    ("export", 500, "structures", "export out.extxyz --dataset cells", "ase convert cells.db peer.extxyz"),
+    ("mtp convert", 500, "structures", "mtp convert cells.extxyz --to out.cfg --elements Al Mg"),
+    ("mtp errors", 500, "structures", f"mtp errors {MTP} cells.cfg", f"mlp check_errors {MTP} cells.cfg"),
+    ("mtp grade", 500, "structures", f"mtp grade {MTP} other.cfg --out grades",
+        f"mlp calculate_grade {MTP} other.cfg peer.cfg"),
+    ("mtp select", 500, "structures", f"mtp select {MTP} other.cfg --out chosen",
+        f"mlp select_add {MTP} cells.cfg other.cfg peer.cfg"),
+    ("mtp relax", 20, "structures", f"mtp relax {MTP} few.cfg --out relaxed",
+        f"mlp relax {MTP} few.cfg peer.cfg --extrapolation_control=true"),
+    ("label", 500, "structures", f"label other.extxyz --potential {EAM}",
+        f"{PEER} label other.extxyz {EAM} static"),
+    ("label --task full", 20, "structures", f"label few.extxyz --task full --potential {EAM}",
+        f"{PEER} label few.extxyz {EAM} full"),
+    ("screen --model krr", 1000, "labels", f"{SCREEN} --model krr"),
+    ("screen", 1000, "labels", SCREEN),
+    ("screen, repeated", 1000, "labels", SCREEN),
+    ("reference load", 1000, "phases", "reference load table.csv --name table --scale pbe"),
+    ("hull", 1000, "phases", "hull Li-Mg-Al-O --reference table --no-labels --no-predictions --out hull",
+        f"{PEER} hull table.csv Li-Mg-Al-O"),
+    ("hull, with predictions", 1000, "labels", "hull Li-Mg-Al-O --out hull"),
+    ("db dump", 2000, "labels", "db dump all.zip"),
+    ("db restore", 2000, "labels", "db restore all.zip"),
+    ("db status", 2000, "labels", "db status"),
+    ("campaign init", 10, "labels", "campaign init trial.toml"),
+    ("campaign run", 10, "labels", "campaign run trial"),
+    ("campaign status", 10, "labels", "campaign status trial --out status"),
+    ("free-energy", 240, "steps", f"free-energy Al {PROTOCOL} --temperatures 300 400 --out gibbs"),
+    ("assyst", 40, "labels",
+        f"assyst Al --potential {EAM} --budget {{n}} --max-atoms 6 --no-verify --out run"),
+    ("verify", 200, "steps",
+        f"verify alloy --potential {EAM} --parts bulk dynamics --md-steps {{n}} --out checks"),
+    ("doctor", 0, "", "doctor"),
+)]  # fmt: skip
 
 
 def write_inputs(folder, scale):
-    rng, cells = np.random.default_rng(scale), []
-    for number in range(2000 * scale):
-        atoms = bulk("Cu", a=rng.uniform(3.6, 4.1), cubic=True) * (1, 1, 1 + number % 2)
-        atoms.symbols = rng.choice(["Cu", "Au"], len(atoms))
-        atoms.rattle(0.08, rng=rng)
-        cells.append(atoms)
-    for atoms in cells[: 1000 * scale]:
-        calculator = EMT()
-        labels = {name: calculator.get_property(name, atoms) for name in ("stress", "energy", "forces")}
-        atoms.calc = SinglePointCalculator(atoms, **labels)
-    ase.io.write(folder / "cells.extxyz", cells[: 1000 * scale])
-    ase.io.write(folder / "other.extxyz", cells[1000 * scale :])
-    traits = dict(zip(ELEMENTS, rng.normal(size=len(ELEMENTS)), strict=True))
-    fillings = rng.permutation(list(itertools.permutations(ELEMENTS, 3)))[: 1000 * scale]
-    rows = (
-        f"{a},{b},{c},{a}{b}{c}3,{0.3 * traits[c] * (traits[a] + 0.5 * traits[b]):.4f}"
-        for a, b, c in fillings
-    )
+    sets = {
+        "cells": labelled_cells(500 * scale, seed=scale),
+        "other": list(alloy_cells(500 * scale, seed=scale + 1)),
+        "few": list(alloy_cells(20 * scale, seed=scale + 2)),
+    }
+    for name, frames in sets.items():
+        ase.io.write(folder / f"{name}.extxyz", frames)
+        write_cfg(folder / f"{name}.cfg", frames, ["Al", "Mg"])
+    sites, energies = perovskites(1000 * scale, seed=scale)
+    rows = (f"{a},{b},{c},{a}{b}{c}3,{energy}" for (a, b, c), energy in zip(sites, energies, strict=True))
     (folder / "table.csv").write_text("\n".join(["A,B,C,formula,e_form", *rows]))
+    elements = sorted(set(sites.ravel().tolist()))
+    (folder / "trial.toml").write_text(CAMPAIGN.format(elements=elements, labels=10 * scale, batch=5 * scale))
 
 
-def hullward(folder, command):
-    """The CPU seconds and peak MB of the command and its children."""
-    words = [Path(sys.executable).with_name("hullward"), *shlex.split(command)]
-    environment = os.environ | {"HULLWARD_HOME": str(folder / "home"), "HULLWARD_URI": ""}
+def run(folder, command):
+    """The CPU seconds of a command and all its descendants, and the peak MB of the largest."""
+    programs = [Path(sys.executable).parent, install("mlip") / "bin"]
+    environment = os.environ | {
+        "PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
+        "LMP": str(install("lammps") / "bin/lmp"),
+        "HULLWARD_HOME": str(folder / "home"),
+        "HULLWARD_URI": "",
+        "HULLWARD_CORES": "1",
+        "HULLWARD_DATABASE": "restored" if "restore" in command else "hullward",
+    }
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     with (folder / "log").open("w+") as log:
-        process = subprocess.Popen(words, cwd=folder, env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status and not command.startswith("mtp relax"):  # which fails if any structure leaves the range
+        # GNU time forks the command, whose peak would otherwise start at this script's own.
+        words = ["time", "--format=%M", "--output=peak", "--quiet", *shlex.split(command)]
+        failed = subprocess.run(words, cwd=folder, env=environment, stdout=log, stderr=log).returncode
+        # `mtp relax` fails if one structure leaves the range, and `doctor` if one program is missing.
+        if failed and not command.startswith(("hullward mtp relax", "hullward doctor")):
             log.seek(0)
             sys.exit(f"{command}\n{log.read()[-1000:]}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    time.sleep(0.2)  # for orphans to end
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, int(
+        (folder / "peak").read_text()
+    ) / 1024
 
 
-def measure(scale, commands):
+@contextmanager
+def workplace(scale):
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_inputs(folder, scale)
-        hullward(folder, "db start")
+        write_inputs(folder := Path(name), scale)
+        run(folder, "hullward db start")
         try:
-            mongod = psutil.Process(int((folder / "home/db/mongod.lock").read_text()))
-            for _, usual, command in commands:
-                before = sum(mongod.cpu_times()[:2])
-                seconds, peak = hullward(folder, command.format(n=usual * scale))
-                yield f"{seconds + sum(mongod.cpu_times()[:2]) - before:.1f} s, {peak:.0f} MB"
+            yield folder
         finally:
-            hullward(folder, "db stop")
+            run(folder, "hullward db stop")
 
 
-wanted = sys.argv[1:]
-chosen = [*COMMANDS[:3], *(row for row in COMMANDS[3:] if not wanted or any(w in row[2] for w in wanted))]
-for (unit, usual, command), *costs in zip(chosen, measure(1, chosen), measure(10, chosen), strict=True):
-    name = " ".join(command.split()[: 2 if command.startswith(("mtp", "db", "reference")) else 1])
-    print(f"| `{name}` | {f'{usual:,} {unit}' if usual else ''} | {' | '.join(costs)} |", flush=True)
+def measure(row, folder, scale):
+    mongod = psutil.Process(int((folder / "home/db/mongod.lock").read_text()))
+    before = sum(mongod.cpu_times()[:2])
+    seconds, peak = run(folder, "hullward " + row.command.format(n=row.usual * scale))
+    seconds += sum(mongod.cpu_times()[:2]) - before
+    peer = f"{run(folder, row.peer)[0]:.1f}" if row.peer else ""
+    return f"{seconds:.1f} | {peak:.0f} | {peer}"
+
+
+if __name__ == "__main__":
+    # Linux's PR_SET_CHILD_SUBREAPER, so that a worker's LAMMPS is counted once the worker has gone.
+    ctypes.CDLL(None).prctl(36, 1)
+    chosen = [*ROWS[:2], *(row for row in ROWS[2:] if any(word in row.name for word in sys.argv[1:] or [""]))]
+    print("| Command | Usual input | CPU s | MB | Peer | Ten times: CPU s | MB | Peer |")
+    with workplace(1) as small, workplace(10) as large:
+        for row in chosen:
+            size = f"{row.usual:,} {row.unit}" if row.usual else ""
+            print(
+                f"| `{row.name}` | {size} | {measure(row, small, 1)} | {measure(row, large, 10)} |",
+                flush=True,
+            )

@@ -1,0 +1,265 @@
+"""Every public function that does real work, on an input and on one ten times as large.
+
+    python benchmarks/functions.py [WORD...]
+
+Each row has a process of its own, on one thread. Its first call, at the usual size, includes the imports and
+the loading of compiled code that its preparation has not needed. Times are CPU seconds, mongod's included.
+"""
+
+import itertools
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+from made_up import EAM, ELEMENTS, alloy_cells, labelled_cells, perovskites
+
+from hullward import crystals, db, mtp, surrogate, thermo
+
+CASES = {}
+
+
+def case(name, usual, unit):
+    """Registers a function that prepares the input of a size, and returns the call to time."""
+    return lambda prepare: CASES.setdefault(name, (usual, unit, prepare))[2]
+
+
+def site_model(kind, labels):
+    return surrogate.make_model(kind, prototype="perovskite").fit(*perovskites(labels, seed=labels))
+
+
+@cache
+def potential():
+    return mtp.fit_mtp(labelled_cells(150, seed=0), steps=3)
+
+
+def elements(fillings, sites):
+    from ase.data import chemical_symbols
+
+    return chemical_symbols[3 : 3 + round(fillings ** (1 / sites))]
+
+
+def big_cell(atoms):
+    return next(alloy_cells(1, seed=0)) * (5, 5, atoms // 100)
+
+
+def screened(top):
+    from hullward.flows.run import run_flow
+    from hullward.flows.screen import ScreenMaker
+
+    sites, energies = perovskites(500, seed=0)
+    rows = (",".join([*row, str(energy - 2)]) for row, energy in zip(sites, energies, strict=True))
+    Path("table.csv").write_text("\n".join(["A,B,C,e_form", *rows]))
+    run_flow(ScreenMaker(prototype="perovskite", top=top).make("table.csv", scale="pbe"))
+    return db.connect()
+
+
+def imported(count):
+    from hullward.db.exchange_import import import_frames
+
+    import_frames(labelled_cells(count, seed=count), name=f"set{count}")
+    return db.connect()
+
+
+for kind, name in (("krr", "SiteKRR"), ("gp", "SiteGP")):
+
+    @case(f"{name}.fit", 500, "labels")
+    def _(n, kind=kind):
+        return partial(site_model, kind, n)
+
+    @case(f"{name}.predict", 1000, "crystals")
+    def _(n, kind=kind):
+        return partial(site_model(kind, 500).predict, perovskites(n, seed=1)[0])
+
+    @case(f"{name}.predict_all", 2000, "crystals")
+    def _(n, kind=kind):
+        return partial(site_model(kind, 500).predict_all, ELEMENTS[: round(n ** (1 / 3))])
+
+
+@case("SiteGP.predict(return_std=True)", 1000, "crystals")
+def _(n):
+    return partial(site_model("gp", 500).predict, perovskites(n, seed=1)[0], return_std=True)
+
+
+@case("learning_curve", 500, "labels")
+def _(n):
+    return partial(surrogate.learning_curve, surrogate.SiteKRR("perovskite"), *perovskites(n, seed=2))
+
+
+@case("hull_energies", 2_000_000, "fillings")
+def _(n):
+    return lambda: thermo.hull_energies(thermo.bundled_reference().phases, elements=elements(n, 4))
+
+
+@case("random_crystals", 1000, "crystals")
+def _(n):
+    return lambda: list(itertools.islice(crystals.random_crystals(["Cu", "Zr", "Al"], max_atoms=10), n))
+
+
+@case("fit_mtp", 100, "structures")
+def _(n):
+    frames = labelled_cells(n, seed=n)
+    return lambda: mtp.fit_mtp(frames, level=12)
+
+
+@case("MTPCalculator", 10_000, "atoms")
+def _(n):
+    atoms, fitted = big_cell(n), potential()
+    return lambda: mtp.MTPCalculator(fitted).get_forces(atoms)
+
+
+for name, usual, call in (
+    ("Potential.predict", 1000, lambda fitted, frames: list(fitted.predict(frames))),
+    ("measure_errors", 1000, lambda fitted, frames: mtp.measure_errors(fitted, frames)),
+    ("grade", 1000, lambda fitted, frames: mtp.grade(fitted, frames)),
+    ("select", 1000, lambda fitted, frames: mtp.select(fitted, frames)),
+    ("with_active_set", 1000, lambda fitted, frames: mtp.with_active_set(fitted, frames)),
+    ("relax", 100, lambda fitted, frames: list(mtp.relax(fitted, frames))),
+    ("write_cfg", 1000, lambda fitted, frames: mtp.write_cfg("cells.cfg", frames, fitted.elements)),
+):
+
+    @case(name, usual, "structures")
+    def _(n, call=call):
+        return partial(call, potential(), labelled_cells(n, seed=n))
+
+
+@case("read_cfg", 1000, "structures")
+def _(n):
+    mtp.write_cfg("cells.cfg", labelled_cells(n, seed=n), ["Al", "Mg"])
+    return lambda: list(mtp.read_cfg("cells.cfg", ["Al", "Mg"]))
+
+
+for task, usual in (("static", 1000), ("full", 100)):
+
+    @case(f'Engine.run(atoms, "{task}")', usual, "atoms")
+    def _(n, task=task):
+        from hullward.engines import make_engine
+
+        return partial(make_engine("lammps", ["Al", "Mg"], files=[EAM]).run, rattled(n), task)
+
+
+def rattled(atoms):
+    cell = big_cell(atoms)
+    cell.rattle(0.03)
+    return cell
+
+
+@case("label_structures", 500, "structures")
+def _(n):
+    from hullward.engines import make_engine
+    from hullward.flows.label import label_structures
+
+    engine, seeds = make_engine("lammps", ["Al", "Mg"], files=[EAM]), itertools.count(n)
+    batches = [list(alloy_cells(n, next(seeds))) for _ in range(2)]
+    return lambda: label_structures(batches.pop(), engine)
+
+
+@case("solid_free_energy", 108, "atoms")
+def _(n):
+    from ase.build import bulk
+
+    from hullward.thermo.free_energy import CalculatorForces, Protocol, solid_free_energy
+
+    model = partial(CalculatorForces, mtp.MTPCalculator(potential()))
+    protocol = Protocol(300, 400, atoms=n, steps=240, repeats=2, max_dissipation=1)
+    return partial(solid_free_energy, model, bulk("Al"), protocol)
+
+
+@case("build_diagram", 3, "compounds")
+def _(n):
+    from hullward.thermo.diagram import FunctionPhase, LinePhase, build_diagram
+
+    def melt(x, kelvin):
+        return 0.1 - 1e-4 * kelvin + 8.6e-5 * kelvin * (x * np.log(x) + (1 - x) * np.log(1 - x))
+
+    solids = [
+        LinePhase(f"solid {x:.3f}", x, np.array([-0.2 * x * (1 - x), 0, 0, 0]))
+        for x in np.linspace(0, 1, n + 2)
+    ]
+    return partial(build_diagram, ["Cu", "Ni"], [FunctionPhase("melt", melt), *solids], 300, 1200)
+
+
+@case("db.candidates", 1000, "rows")
+def _(n):
+    return screened(n).candidates
+
+
+@case("db.predict", 1000, "crystals")
+def _(n):
+    return partial(screened(100).predict, ["-".join(sites) for sites in perovskites(n, seed=3)[0]])
+
+
+@case("db.labels", 1000, "rows")
+def _(n):
+    return partial(imported(n).labels, method=f"set{n}")
+
+
+@case("db.structures", 1000, "structures")
+def _(n):
+    queries = imported(n)
+    return lambda: list(queries.structures(method=f"set{n}"))
+
+
+@case("db.phase_diagram", 1000, "labels")
+def _(n):
+    from ase.build import bulk
+
+    from hullward.engines import make_engine
+    from hullward.flows.label import label_structures
+
+    engine = make_engine("lammps", ["Al", "Mg"], files=[EAM])
+    method = label_structures([bulk("Al"), bulk("Mg"), *alloy_cells(n, seed=n)], engine).method
+    return partial(db.connect().phase_diagram, "Al-Mg", reference="none", methods=[method], predictions=False)
+
+
+def cpu_seconds():
+    """Of this process, of its children whether they have ended or not, and of mongod."""
+    lock = Path(os.environ["HULLWARD_HOME"], "db/mongod.lock")
+    others = {*psutil.Process().children(recursive=True)}
+    others |= {psutil.Process(int(pid)) for pid in (lock.read_text().split() if lock.exists() else ())}
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + sum(ended[:2]) + sum(sum(other.cpu_times()[:2]) for other in others)
+
+
+def timed(call):
+    before = cpu_seconds()
+    call()
+    return cpu_seconds() - before
+
+
+def measure(name):
+    usual, unit, prepare = CASES[name]
+    call = prepare(usual)
+    first, again, large = timed(call), timed(call), timed(prepare(10 * usual))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(
+        f"| `{name}` | {usual:,} {unit} | {first:.2f} | {again:.2f} | {large:.2f} | {peak:.0f} |", flush=True
+    )
+
+
+if sys.argv[1:2] == ["--one"]:
+    measure(sys.argv[2])
+else:
+    from hullward.db import server
+    from hullward.engines.processes import ONE_THREAD
+
+    print("| Function | Usual input | First call | Again | Ten times | Peak MB |")
+    for name in (name for name in CASES if any(word in name for word in sys.argv[1:] or [""])):
+        with tempfile.TemporaryDirectory() as home:
+            variables = {
+                "HULLWARD_HOME": home,
+                "HULLWARD_URI": "",
+                "HULLWARD_CORES": "1",
+                "LOKY_MAX_CPU_COUNT": "1",
+            }
+            try:
+                command = [sys.executable, Path(__file__).resolve(), "--one", name]
+                subprocess.run(command, cwd=home, env=os.environ | ONE_THREAD | variables, check=False)
+            finally:
+                server.stop(Path(home).resolve())
