@@ -9,6 +9,8 @@ from typing import Any
 
 import ase.io
 from ase import Atoms
+from ase.io.extxyz import write_xyz
+from ase.stress import voigt_6_to_full_3x3_stress
 
 from hullward.db import store
 from hullward.db.calculations import Document, find_method, labelled_atoms
@@ -88,19 +90,20 @@ def export_labels(
             if kind == "cif":
                 file.write(_cif(atoms).replace("data_image0", f"data_{count}_{atoms.info['structure']}", 1))
             else:
-                ase.io.write(file, _with_keys(atoms, prefix, virial), "extxyz")
+                write_xyz(file, _with_keys(atoms, prefix, virial), write_results=False)
     return count
 
 
 def _with_keys(atoms: Atoms, prefix: str, virial: bool) -> Atoms:
-    results, frame = atoms.calc.results, atoms.copy()
-    frame.info[f"{prefix}energy"] = results["energy"]
+    """The same object, with its labels moved from its calculator to these keys."""
+    results, atoms.calc = atoms.calc.results, None
+    atoms.info[f"{prefix}energy"] = results["energy"]
     if "forces" in results:
-        frame.arrays[f"{prefix}forces"] = results["forces"]
+        atoms.arrays[f"{prefix}forces"] = results["forces"]
     if "stress" in results:
-        tensor = atoms.get_stress(voigt=False) * (-atoms.get_volume() if virial else 1)
-        frame.info[prefix + ("virial" if virial else "stress")] = tensor.ravel() if prefix else tensor
-    return frame
+        tensor = voigt_6_to_full_3x3_stress(results["stress"]) * (-atoms.get_volume() if virial else 1)
+        atoms.info[prefix + ("virial" if virial else "stress")] = tensor.ravel() if prefix else tensor
+    return atoms
 
 
 def _cif(atoms: Atoms) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from ase import Atoms
 from scipy import sparse
-from scipy.linalg import block_diag, expm, solve
+from scipy.linalg import block_diag, cho_factor, cho_solve, expm
 
 from hullward.engines.base import CalculationError, Engine, Result, Task
 from hullward.engines.pairs import near_pairs
@@ -104,18 +104,20 @@ class _Secant:
 def _hessian(springs: np.ndarray, secants: list[_Secant]) -> np.ndarray:
     """The springs, scaled to the measured stiffness and corrected by damped BFGS updates."""
     ratios = [np.clip(s.step @ s.change / s.modelled, 0.2, 5) for s in secants]
-    hessian = springs * (np.exp(np.log(ratios).mean()) if ratios else 1)
-    for secant in secants:
-        step = secant.step
+    scale = np.exp(np.log(ratios).mean()) if ratios else 1
+    # Each update adds one outer product and takes away another. All are summed at the end.
+    updates, signs = np.zeros((2 * len(secants), len(springs))), np.tile([1.0, -1.0], len(secants))
+    for index, secant in enumerate(secants):
+        step, stretched = secant.step, springs @ secant.step
         # Bonds stiffen as they shorten, so what was measured elsewhere is carried to this geometry.
-        change = secant.change * np.clip(step @ springs @ step / secant.modelled, 0.5, 2) ** 1.5
-        expected = hessian @ step
+        change = secant.change * np.clip(step @ stretched / secant.modelled, 0.5, 2) ** 1.5
+        expected = scale * stretched + signs * (updates @ step) @ updates
         curvature, measured = step @ expected, step @ change
         if measured < 0.2 * curvature:  # Powell's damping keeps the Hessian positive
             share = 0.8 * curvature / (curvature - measured)
             change = share * change + (1 - share) * expected
-        hessian += np.outer(change, change / (step @ change)) - np.outer(expected, expected / curvature)
-    return hessian
+        updates[2 * index : 2 * index + 2] = change / np.sqrt(step @ change), expected / np.sqrt(curvature)
+    return scale * springs + signs * updates.T @ updates
 
 
 def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
@@ -130,7 +132,7 @@ def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
     secants: list[_Secant] = []
     trust = _TRUST
     while True:
-        step = -solve(_hessian(here.springs, secants[-_MEMORY:]), here.gradient, assume_a="sym")
+        step = -cho_solve(cho_factor(_hessian(here.springs, secants[-_MEMORY:])), here.gradient)
         gain = -0.5 * step @ here.gradient / len(atoms)
         force, stress = parameters.residuals(here)
         # Before any stiffness has been measured, the springs may be too stiff.

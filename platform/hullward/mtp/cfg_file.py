@@ -97,7 +97,7 @@ def _parse(block: list[list[str]], elements: tuple[str, ...]) -> Atoms:
     if "type" not in columns and len(elements) > 1:
         raise ValueError("its AtomData has no column type")
     types = columns.pop("type", np.zeros(size))
-    if not np.isin(types, range(len(elements))).all():
+    if not set(types.tolist()).issubset(range(len(elements))):
         raise ValueError(
             f"it has types {np.unique(types).astype(int)}, but the elements are {', '.join(elements)}"
         )
@@ -114,9 +114,9 @@ def _parse(block: list[list[str]], elements: tuple[str, ...]) -> Atoms:
     if "plusstress" in sections and len(vectors) == 3:
         if (virial := _take(_columns(sections["plusstress"], 1, "PlusStress"), _VOIGT)) is None:
             raise ValueError("its PlusStress lacks one of " + ", ".join(_VOIGT))
-        if not atoms.cell.volume:
+        if not (volume := atoms.cell.volume):
             raise ValueError("its Supercell has no volume")
-        labels["stress"] = -virial[0] / atoms.get_volume()
+        labels["stress"] = -virial[0] / volume
     atoms.arrays |= {name: values for name, values in columns.items() if name != "id"}
     if any(value is not None for value in labels.values()):
         atoms.calc = SinglePointCalculator(atoms, **labels)
@@ -146,7 +146,7 @@ def _finite(rows: list[list[str]]) -> np.ndarray:
 
 
 def _take(columns: dict[str, np.ndarray], names: Sequence[str]) -> np.ndarray | None:
-    return np.column_stack([columns.pop(name) for name in names]) if set(names) <= columns.keys() else None
+    return np.array([columns.pop(name) for name in names]).T if set(names) <= columns.keys() else None
 
 
 def write_cfg(path: str | Path, frames: Iterable[Atoms], elements: Sequence[str]) -> None:
