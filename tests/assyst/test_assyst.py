@@ -11,6 +11,7 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 
 from hullward.crystals.cells import symmetry
+from hullward.crystals.filters import dimer
 from hullward.db import assyst as stages
 from hullward.db import store
 from hullward.db.assyst import Made, load_stage, save_stage
@@ -25,6 +26,7 @@ from hullward.flows.campaigns.settings import CampaignSettings
 from hullward.flows.label import label_structures
 from hullward.flows.launch.worker import work
 from hullward.mtp import MTPCalculator, measure_errors, read_mtp
+from hullward.progress import log
 from hullward.schemas import Label, Origin, Round, Structure
 
 SMALL = ("--calculator", "emt", "--max-atoms", 3, "--level", 6, "--cutoff", 4.5)
@@ -76,7 +78,7 @@ def test_the_active_mode_keeps_its_budget_goes_on_when_it_is_raised_and_gives_a_
 
     cli(*command, "--budget", 80, "--parts", "bulk", "hulls")
     summary = summary_of(tmp_path)
-    assert summary["spent"]["calls"] == 80 and [r["items"] for r in summary["rounds"]] == [30, 25, 25]
+    assert summary["spent"]["calls"] == 80 and [r["items"] for r in summary["rounds"]] == [31, 24, 25]
     assert summary["rounds"][-1]["model"] and "full" in {row["step"] for row in summary["stages"]}
     assert find_model("copper")["_id"] == summary["potential"]["id"]
     assert summary["verification"]["errors"]["lattice constant"]["mae"] < 1
@@ -93,6 +95,10 @@ def test_the_active_mode_keeps_its_budget_goes_on_when_it_is_raised_and_gives_a_
     atoms = bulk("Cu", a=3.6)
     ours, theirs = (c.get_potential_energy(atoms) for c in (MTPCalculator(tmp_path / "potential.mtp"), EMT()))
     assert ours == pytest.approx(theirs, abs=0.03)
+    close = dimer("Cu", "Cu", 1.45)
+    ours, theirs = (c.get_forces(close)[1, 2] for c in (MTPCalculator(tmp_path / "potential.mtp"), EMT()))
+    assert 0.2 * theirs < ours < 2 * theirs
+    assert summary["stages"][-1] == {"step": "close dimer", "kept": 1, "rejected": {}}
     assert len(ase.io.read(tmp_path / "training.extxyz.gz", ":")) == summary["n_structures"]
     page = (tmp_path / "report.html").read_text()
     assert "stands in for DFT" in page and page.count("<img") == 5
@@ -125,12 +131,15 @@ def test_an_interrupted_stage_resumes_with_nothing_lost_or_doubled(db, monkeypat
     assert crystal_stage(recipe) == crystals
 
 
-def test_a_campaign_runs_the_same_rounds_and_finds_what_its_potential_got_wrong(db):
+def test_a_campaign_runs_the_same_rounds_and_finds_what_its_potential_got_wrong(db, caplog, monkeypatch):
     potential = {"level": 6, "cutoff": 4.5, "max_atoms": 4, "target": 1e-9}
     engine = {"name": "ase", "options": {"calculator": "emt"}}
     settings = CampaignSettings(
         name="copper", elements="Cu", budget={"labels": 60}, engine=engine, potential=potential
     )
+    monkeypatch.setattr(log, "propagate", True)
+    make_loop(CampaignSettings(**settings.model_dump() | {"budget": {"labels": 6}}), {}).freeze()
+    assert "take 30 labels" in caplog.text
     loop = make_loop(settings, make_loop(settings, {}).freeze())
     first = loop.plan(1, [], set(), 40)
     assert len(set(first.items)) == 40 and first.model is None
@@ -150,7 +159,7 @@ def test_a_campaign_runs_the_same_rounds_and_finds_what_its_potential_got_wrong(
 def test_an_engine_that_always_fails_stops_the_run_after_one_round(db, cli, tmp_path):
     result = cli("assyst", "Mg", *SMALL, "--no-verify", "--out", tmp_path, fails=True)
     assert "every calculation of the first round failed" in result.output
-    assert db.labels.count_documents({}) == 30
+    assert db.labels.count_documents({}) == 31
 
 
 def test_a_dry_run_counts_the_stages_and_stores_nothing(db, cli):

@@ -10,6 +10,7 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 
+from hullward.crystals.filters import dimer
 from hullward.errors import InputError
 from hullward.mtp import FitError, Loss, fit, fit_mtp, measure_errors, write_cfg
 
@@ -70,6 +71,16 @@ def test_order_threads_and_an_energy_offset_change_nothing(training):
     other = fit_mtp(shifted, **QUICK, steps=4, threads=2)
     assert other.report.test.rmse == pytest.approx(plain.report.test.rmse, rel=1e-5)
     np.testing.assert_allclose(other.species_energies, plain.species_energies - 3000, atol=1e-4)
+
+
+def test_dimers_are_never_held_out(training):
+    dimers = [dimer("Al", "Cu", distance) for distance in np.linspace(1.8, 3, 20)]
+    for atoms in dimers:
+        atoms.calc = EMT()
+        atoms.get_forces()
+    report = fit_mtp([*training[:40], *dimers], **QUICK, holdout=0.5, steps=0).report
+    assert (report.train.n_structures, report.test.n_structures) == (60, 20)
+    assert fit_mtp(dimers, **QUICK, holdout=0.5, steps=0).report.test.n_structures == 10
 
 
 def test_a_weight_counts_as_copies(training):

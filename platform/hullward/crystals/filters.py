@@ -19,6 +19,7 @@ _OF_COVALENT = 0.7
 SMALLEST_RADIUS, LARGEST_RADIUS = 0.3, 5.0  # Å
 
 DIMER_STRETCHES = (1.0, 1.25, 1.5, 2.0)  # of the distance at which the spheres touch
+SQUEEZED = 0.75  # of that distance, for a dimer that shows the wall behind it
 _VACUUM = 8.0  # Å
 # Some dimers, such as Mo2, still attract where the spheres touch, and would leave no structure in.
 LEAST_FORCE, LEAST_ENERGY = 3.0, 2.0  # eV/Å and eV/atom
@@ -101,6 +102,12 @@ def dimer_curves(radii: Mapping[str, float]) -> dict[tuple[str, str], list[Atoms
         (a, b): [dimer(a, b, stretch * (radii[a] + radii[b])) for stretch in DIMER_STRETCHES]
         for a, b in itertools.combinations_with_replacement(sorted(radii), 2)
     }
+
+
+def squeezed_dimers(radii: Mapping[str, float]) -> list[Atoms]:
+    """For each pair of elements, a dimer closer than any pair that the filters let in."""
+    pairs = itertools.combinations_with_replacement(sorted(radii), 2)
+    return [dimer(a, b, SQUEEZED * (radii[a] + radii[b])) for a, b in pairs]
 
 
 def dimer_limits(curves: Iterable[Sequence[Atoms]]) -> tuple[float, float]:

@@ -155,7 +155,14 @@ def _elements(data: LabelledSet, given: Sequence[str] | None) -> tuple[str, ...]
 
 
 def _hold_out(data: LabelledSet, indices: np.ndarray, fraction: float) -> tuple[np.ndarray, np.ndarray]:
-    """The training structures, shuffled so that any first few are a fair sample, and the held-out ones."""
+    """The training structures, shuffled so that any first few are a fair sample, and the held-out ones.
+
+    Free atoms and dimers among other structures are in every sample, and are never held out.
+    """
+    lone = np.array(data.lone, dtype=bool)[indices]
+    if lone.any() and not lone.all():
+        train, unseen = _hold_out(data, indices[~lone], fraction)
+        return np.concatenate([_hold_out(data, indices[lone], 0)[0], train]), unseen
     keys = np.array(data.keys)[indices]
     order = np.argsort(keys, kind="stable")
     count = min(int(fraction * len(indices)), _MAX_HELD_OUT)

@@ -17,6 +17,7 @@ from hullward.mtp.potential import BATCH_ATOMS
 
 # A record is a header of doubles, then seven per atom: atomic number, position, force.
 _LATTICE, _PERIODIC, _ENERGY, _VIRIAL, _WEIGHT, _HEADER = slice(9), slice(9, 12), 12, slice(13, 19), 19, 20
+_VACUUM = 500.0  # Å³; caesium metal has 115 per atom
 
 
 def stored_labels(atoms: Atoms) -> tuple[float | None, np.ndarray | None, np.ndarray | None]:
@@ -56,11 +57,13 @@ class LabelledSet:
         sizes: atoms per structure.
         keys: a number in [0, 1) from each structure's geometry. Samples are drawn by it, so that they do not
             depend on the order of the frames, and copies of a structure stay together.
+        lone: whether a structure is a free atom or a dimer, which no other can stand in for.
     """
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._offsets, self.sizes, self.keys = array("q", [0]), array("q"), array("d")
+        self.lone = array("b")
         self._numbers: set[int] = set()
         self._digest = hashlib.sha256()
         self._method: object = None
@@ -96,6 +99,7 @@ class LabelledSet:
             self._digest.update(record)
             self._offsets.append(self._offsets[-1] + len(record))
             self.sizes.append(len(atoms))
+            self.lone.append(len(atoms) <= 2 and not (atoms.pbc.any() and atoms.cell.volume < _VACUUM))
             geometry = b"".join(a.tobytes() for a in (atoms.numbers, atoms.positions, atoms.cell.array))
             self.keys.append(int.from_bytes(hashlib.sha256(geometry).digest()[:6]) / 2**48)
             self._numbers.update(atoms.numbers.tolist())

@@ -24,11 +24,15 @@ _SATED = 1 / 8  # A round that fills no more of its batch is the last.
 def batch_size(run: Run, taken: int, budget: int) -> int:
     """Only the last batch depends on the budget, so a run can go on when it is raised."""
     usual = max(_BATCH_PER_ELEMENT * len(run.recipe.elements), round(_GROWTH * taken))
-    return min(budget - taken, usual + (0 if taken else len(Probes(run).made)))
+    return min(budget - taken, usual + (0 if taken else len(Probes(run, walled=True).made)))
+
+
+def least_budget(run: Run) -> int:
+    return _BATCH_PER_ELEMENT * len(run.recipe.elements) + len(Probes(run).made)
 
 
 def check_budget(run: Run, budget: int) -> None:
-    if budget < (least := batch_size(run, 0, 10**9)):
+    if budget < (least := least_budget(run)):
         raise InputError(
             f"the dimers and the first batch take {least} calculations: give at least that budget"
         )
@@ -80,9 +84,11 @@ def _training_set(run: Run, rounds: list[dict[str, Any]], taken: list[str], budg
         kept = list(accepted(run, limits, structures, rejected))
         rows.append({"step": step, "kept": len(kept), "rejected": dict(rejected)})
         training += kept
+    if walls := Probes(run, walled=True).wall_labels() if training else []:
+        rows.append({"step": "close dimer", "kept": len(set(walls)), "rejected": {}})
     return freeze_training_set(
         run,
-        weighted_labels(training),
+        weighted_labels(training) + walls,
         limits,
         rows,
         map(run.static, taken),

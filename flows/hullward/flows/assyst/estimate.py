@@ -43,7 +43,7 @@ def estimate(maker: AssystMaker, run: Run, phases: Sequence[Start] = ()) -> list
     ) -> float:
         return count * float(np.mean([engine.cost(atoms, task) for atoms in sample])) / 3600
 
-    probes = [made.atoms for made in Probes(run).made]
+    probes = [made.atoms for made in Probes(run, walled=maker.mode == "active").made]
     lines = [Line("dimers and free atoms", len(probes), hours(len(probes), probes))]
     if maker.mode == "paper":
         assert run.coarse

@@ -6,17 +6,23 @@ from dataclasses import dataclass
 
 from ase import Atoms
 
-from hullward.crystals.filters import LabelFilter, dimer_curves, dimer_limits, free_atom
+from hullward.crystals.filters import LabelFilter, dimer_curves, dimer_limits, free_atom, squeezed_dimers
 from hullward.db.assyst import Made, answers, save_made
 from hullward.db.structures import structure_id
 from hullward.flows.assyst.recipe import Run
 
+_WALL_WEIGHT = 4
+
 
 @dataclass(frozen=True)
 class Probes:
-    """The free atoms and dimers that the limits come from. With both limits given, no dimers are needed."""
+    """The free atoms and dimers that the limits come from. With both limits given, no dimers are needed.
+
+    With `walled` there are squeezed dimers too. A fit to them stays repulsive below its other distances.
+    """
 
     run: Run
+    walled: bool = False
 
     @property
     def curves(self) -> list[list[Atoms]]:
@@ -27,7 +33,20 @@ class Probes:
     @property
     def made(self) -> list[Made]:
         atoms = [Made(free_atom(symbol), "free atom") for symbol in self.run.recipe.elements]
-        return atoms + [Made(dimer, "dimer") for curve in self.curves for dimer in curve]
+        return atoms + [Made(dimer, "dimer") for curve in (*self.curves, self._squeezed) for dimer in curve]
+
+    @property
+    def _squeezed(self) -> list[Atoms]:
+        return squeezed_dimers(self.run.recipe.radii) if self.walled else []
+
+    def wall_labels(self) -> list[str]:
+        """The labels of the squeezed dimers that repel, each as often as its weight.
+
+        There are none for plain least squares, which their large forces would rule.
+        """
+        found = (atoms for dimer in self._squeezed for atoms in self._labelled([dimer]))
+        walls = [atoms.info["label"] for atoms in found if atoms.calc.results["forces"][1, 2] > 0]
+        return walls * _WALL_WEIGHT if self.run.recipe.robust else []
 
     def save(self) -> list[str]:
         return save_made(self.run.recipe.id, self.made)

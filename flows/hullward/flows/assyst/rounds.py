@@ -53,7 +53,7 @@ def plan_round(run: Run, number: int, taken: Collection[str], size: int, previou
     The first are the dimers, and random crystals until a potential can be fitted. `previous` is the last
     round's model. With a `size` of 0, the fit is the final one, at the recipe's level.
     """
-    recipe, probes = run.recipe, Probes(run)
+    recipe, probes = run.recipe, Probes(run, walled=True)
     probe_ids, limits = probes.save(), probes.limits()
     training = list(accepted(run, limits, sorted(set(taken) - set(probe_ids)), Counter()))
     level = affordable_level(recipe, training)
@@ -66,7 +66,8 @@ def plan_round(run: Run, number: int, taken: Collection[str], size: int, previou
         fresh = (c for c in exploration.first_batch(recipe, seeds, rng) if structure_id(c.atoms) not in taken)
         return Planned(first + _save(run, list(itertools.islice(fresh, wanted)), None), len(training))
 
-    dataset = freeze_dataset(f"{run.name} round", weighted_labels(training))
+    walls = [] if size else probes.wall_labels()
+    dataset = freeze_dataset(f"{run.name} round", weighted_labels(training) + walls)
     if size:
         maker = recipe.fitter(level=level, steps=_STEPS * (1 if previous else 3))
         fit = maker.make(dataset, start=stored_potential(previous) if previous else None)

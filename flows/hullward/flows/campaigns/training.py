@@ -7,10 +7,12 @@ from hullward.db import store
 from hullward.db.calculations import find_labels, save_work
 from hullward.db.potentials import name_potential
 from hullward.engines.workers import usable_cores
+from hullward.flows.assyst.active import least_budget
 from hullward.flows.assyst.recipe import Recipe, Run
 from hullward.flows.assyst.rounds import plan_round, selection_notes
 from hullward.flows.campaigns.loop import Loop, Outcome, Plan
 from hullward.flows.run import run_flow
+from hullward.progress import log
 from hullward.schemas import Round
 
 
@@ -26,7 +28,12 @@ class Training(Loop):
         section = self.settings.potential.model_dump(exclude={"target"})
         recipe = Recipe.of(self.settings.elements, seed=self.settings.seed, **section)
         recipe.seeds(1)
-        return {"run": Run(recipe, self.engine(recipe.elements, "accurate")).save()}
+        run = Run(recipe, self.engine(recipe.elements, "accurate"))
+        if self.settings.budget.labels < (least := least_budget(run)):
+            log.warning(
+                "the dimers and enough crystals for a first fit take %d labels: raise the budget", least
+            )
+        return {"run": run.save()}
 
     def plan(self, number: int, labels: list[str], taken: set[str], size: int) -> Plan:
         earlier = {"campaign": self.settings.name, "number": {"$lt": number}}
