@@ -148,6 +148,13 @@ def test_slabs_and_molecules_need_no_vacuum(random_potential):
     assert energies[0] == potential.species_energies[1]
 
 
+def test_only_a_structure_with_three_cell_vectors_has_a_stress(random_potential):
+    cells = [None, [5, 5, 0], [9, 9, 9]]
+    frames = [Atoms("AlCu", [(0, 0, 0), (0, 0, 2.4)], cell=cell) for cell in cells]
+    found = random_potential(8).predict(frames)
+    assert [np.isfinite(prediction.stress).all() for prediction in found] == [False, False, True]
+
+
 def test_a_reused_list_misses_no_pair(random_potential, triclinic):
     potential, rng, atoms = random_potential(8), np.random.default_rng(0), triclinic * 2
     atoms.calc = MTPCalculator(potential)

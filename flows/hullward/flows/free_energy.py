@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from ase import Atoms
 from jobflow import Flow, Job, Maker, job
 
 from hullward.db import store
@@ -27,7 +29,7 @@ from hullward.thermo.free_energy import (
     solid_free_energy,
 )
 from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Dynamics
-from hullward.thermo.free_energy.forces import relax
+from hullward.thermo.free_energy.forces import Evaluation, Forces, Model, relax
 from hullward.thermo.free_energy.results import MAX_STEPS
 
 # Part of every stored result's identity. It goes up when a change of method changes the numbers.
@@ -164,10 +166,10 @@ def _free_energy(
             return {"energy": quasiharmonic_free_energy(model, crystal, protocol, mode["quantum"]).to_plain()}
         # Every phase has noise of its own, as the errors of a diagram assume.
         seed = int(content_id(inputs), 16)
-        with progress(None, "Sweeps", unit="step") as bar:
+        with progress(None, "Dynamics", unit="step") as bar:
+            model = _counting(model, bar.update)
 
             def observe(state: Dynamics) -> None:
-                bar.update(WATCH_EVERY)
                 if state.count % _GRADE_EVERY == 0:
                     grades.of(state.atoms)
 
@@ -179,6 +181,19 @@ def _free_energy(
         return {"energy": energy.to_plain(), "grade": grades.highest or None}
 
     return cached("free energy", potential, inputs, compute)
+
+
+def _counting(model: Model, count: Callable[[], object]) -> Model:
+    def bind(atoms: Atoms) -> Forces:
+        forces = model(atoms)
+
+        def counted(positions: np.ndarray, cell: np.ndarray) -> Evaluation:
+            count()
+            return forces(positions, cell)
+
+        return counted
+
+    return bind
 
 
 @dataclass(frozen=True)

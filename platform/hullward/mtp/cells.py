@@ -55,6 +55,11 @@ class Cells(NamedTuple):
     def volumes(self) -> np.ndarray:
         return np.abs(np.linalg.det(self.lattices))
 
+    @property
+    def boxed(self) -> np.ndarray:
+        """(n_cells,) whether no vector was filled in."""
+        return (self.periodic | (np.abs(np.linalg.norm(self.lattices, axis=2) - 1) > 1e-9)).all(axis=1)
+
     def sum(self, per_atom: np.ndarray) -> np.ndarray:
         """Adds up the first axis within each structure."""
         return np.add.reduceat(per_atom, self.starts[:-1])

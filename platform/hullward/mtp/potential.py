@@ -53,7 +53,10 @@ class Sites(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """Energy (eV), forces (n_atoms, 3) in eV/Å, and stress (6, Voigt) in eV/Å³ with tension positive."""
+    """Energy (eV), forces (n_atoms, 3) in eV/Å, and stress (6, Voigt) in eV/Å³ with tension positive.
+
+    A structure that lacks a cell vector has NaN for its stress.
+    """
 
     energy: float
     forces: np.ndarray
@@ -126,7 +129,7 @@ class Potential:
         def run(cells: Cells) -> list[Prediction]:
             out = self.evaluate(Neighbours(cells, self.cutoff), cells.species(self.elements))
             check_finite(cells, out)
-            stresses = cells.sum(out.virials) / cells.volumes[:, None]
+            stresses = cells.sum(out.virials) / np.where(cells.boxed, cells.volumes, np.nan)[:, None]
             forces = np.split(out.forces, cells.starts[1:-1])
             return list(map(Prediction, cells.sum(out.energies).tolist(), forces, stresses))
 
