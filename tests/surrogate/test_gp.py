@@ -125,10 +125,14 @@ def test_a_model_split_twice_predicts_its_grid(split, small_regions, monkeypatch
     np.testing.assert_allclose(model.predict_all(elements).ravel(), model.predict(queries), atol=1e-8)
 
 
-def test_the_number_of_processes_changes_nothing(split):
+def test_the_number_of_processes_changes_nothing(split, monkeypatch):
     one, two = (SiteGP(members=2, steps=8, n_jobs=jobs).fit(*split[:2]) for jobs in (1, 2))
     np.testing.assert_array_equal(one.alpha_, two.alpha_)
     np.testing.assert_array_equal(one.held_out_std_, two.held_out_std_)
+    for name in ("LONG_STD", "LONG_GRID"):
+        monkeypatch.setattr(gp, name, 0)
+    np.testing.assert_array_equal(*(model.predict_all(model.elements_[:6]) for model in (one, two)))
+    np.testing.assert_array_equal(*(model.predict(split[2], return_std=True) for model in (one, two)))
 
 
 def test_requests_that_cannot_be_met_are_refused(model, split):

@@ -72,9 +72,9 @@ class Experts:
     regions: np.ndarray
     subsets: Sequence[np.ndarray]
 
-    def _solver(self, expert: int) -> Cholesky:
+    def _solver(self, expert: int, single_above: int = 1000) -> Cholesky:
         rows = self.subsets[expert]
-        return Cholesky(self.kernel, self.codes[rows], self.noise, single=len(rows) > 1000)
+        return Cholesky(self.kernel, self.codes[rows], self.noise, single=len(rows) > single_above)
 
     def _assign(self, queries: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         for expert, region in enumerate(self.regions):
@@ -83,7 +83,8 @@ class Experts:
 
     def solve(self, y: np.ndarray) -> list[np.ndarray]:
         """Each expert's weights α for the labels `y`."""
-        return [self._solver(expert).solve(y[rows], 1e-4) for expert, rows in enumerate(self.subsets)]
+        # A small solve in single precision saves less than refining it costs.
+        return [self._solver(i, AMPLE).solve(y[rows], 1e-4) for i, rows in enumerate(self.subsets)]
 
     def mean(self, alphas: Sequence[np.ndarray], queries: np.ndarray) -> np.ndarray:
         """The posterior mean of each query."""

@@ -1,7 +1,7 @@
 """An ensemble of Gaussian processes with learned site kernels."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from math import ceil, prod
 from typing import Any
 
@@ -25,6 +25,7 @@ from hullward.surrogate.training import KernelLearner
 COVERAGE = 0.9  # the interval that the standard deviations are calibrated on
 PROBES = 12_000  # exact standard deviations behind `approximate_std_all`
 MAX_COVARIANCE = 10_000  # crystals
+LONG_STD, LONG_GRID = 5e7, 5e9  # crystals times labels, above which members predict side by side
 ROUND = 250  # training steps between reports of progress
 
 
@@ -38,7 +39,7 @@ class SiteGP(SiteModel):
         symmetric: sum the kernel over the prototype's site symmetry.
         extrapolate: predict for elements that no training crystal contains, which is otherwise an error.
         validate: fill `held_out_` and calibrate on it. Without it there are no standard deviations.
-        n_jobs: processes that train members at once, as in scikit-learn. It does not change the result.
+        n_jobs: processes for the members of a large model, as in scikit-learn. It does not change the result.
         seed: for the held-out part, the members' starting points and their batches.
 
     Beside the attributes of `SiteModel`, `held_out_std_` (n,) holds the standard deviations that go with
@@ -120,9 +121,9 @@ class SiteGP(SiteModel):
                 "labels for at least two compositions."
             )
         y = (self.y_ - self.atomic_[0]) / self.scale_
-        with _one_thread():
-            posteriors = [member.posterior(y, codes) for member in progress(self._experts, "Uncertainties")]
-        return _pool(posteriors)[1] * self.scale_ * self.calibration_
+        calls = [partial(member.posterior, y, codes) for member in self._experts]
+        posteriors = self._side_by_side(calls, len(codes) * len(y) > LONG_STD)
+        return _pool(progress(posteriors, "Uncertainties", len(calls)))[1] * self.scale_ * self.calibration_
 
     def _kernel_part(self, codes: np.ndarray) -> np.ndarray:
         members = zip(self._experts, self._alphas, strict=True)
@@ -131,9 +132,11 @@ class SiteGP(SiteModel):
 
     def _kernel_grid(self, axes: list[np.ndarray]) -> np.ndarray:
         out = np.zeros([len(axis) for axis in axes])
-        for member, alphas in zip(progress(self._experts, "Predicting"), self._alphas, strict=True):
-            with _one_thread():
-                out += member.grid(alphas, axes)
+        calls = [partial(m.grid, alphas, axes) for m, alphas in zip(self._experts, self._alphas, strict=True)]
+        # Each process would hold a copy of the whole space.
+        long = out.size * len(self.y_) > LONG_GRID and out.size < 2**24
+        for part in progress(self._side_by_side(calls, long), "Predicting", len(calls)):
+            out += part
         return out
 
     def _assemble(self) -> None:
@@ -222,15 +225,22 @@ class SiteGP(SiteModel):
     def _each(
         self, function: Callable[..., Any], learners: list[KernelLearner], *arguments: Any
     ) -> list[Any]:
-        """Call a function on every member, each on one thread, so that `n_jobs` changes no digit."""
-        jobs = min(effective_n_jobs(self.n_jobs), len(learners))
-        if jobs == 1 or len(self.y_) < 1000:  # starting the processes would take longer than the work
+        calls = [partial(function, learner, *arguments) for learner in learners]
+        return list(self._side_by_side(calls, len(self.y_) >= 1000))
+
+    def _side_by_side(self, calls: Sequence[Callable[[], Any]], long: bool) -> Iterator[Any]:
+        """The result of each member's call, made on one thread so that `n_jobs` changes no digit.
+
+        Unless the calls are `long`, starting processes would take longer than they do.
+        """
+        jobs = min(effective_n_jobs(self.n_jobs), len(calls))
+        if jobs == 1 or not long:
             with _one_thread():
-                return [function(learner, *arguments) for learner in learners]
+                yield from (call() for call in calls)
+            return
         with parallel_config("loky", inner_max_num_threads=1, max_nbytes=None):
-            return Parallel(jobs, idle_worker_timeout=30)(
-                delayed(function)(learner, *arguments) for learner in learners
-            )
+            parallel = Parallel(jobs, return_as="generator", idle_worker_timeout=30)
+        yield from parallel(delayed(call)() for call in calls)
 
 
 _thread_pools = cache(ThreadpoolController)
