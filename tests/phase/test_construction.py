@@ -204,3 +204,38 @@ def test_bad_tdb_files_are_refused(shared, tmp_path):
     (tmp_path / "bad.tdb").write_text("PHASE ??? !")
     with pytest.raises(InputError, match="cannot be read"):
         read_tdb(tmp_path / "bad.tdb", AB)
+
+
+def test_the_melts_order_follows_from_the_data_and_their_errors():
+    def model(third_term, error):
+        truth = melt(1000, 800, np.array([linear(-0.3), linear(-0.1), linear(third_term)]))
+        exact = measurements(truth)
+        melts = [replace(m, covariance=np.full((13, 13), error**2)) for m in exact.melts]
+        return truth, replace(exact, melts=melts)
+
+    truth, strong = model(-0.2, 1e-3)
+    assert strong.melt().curve(700)[1] == pytest.approx(truth.curve(700)[1], abs=1e-9)
+    assert strong.needs_mixtures and replace(strong, order=1).misfits()["liquid"] > 5e-3
+    for _, weak in (model(-0.2, 3e-3), model(-0.01, 0.0)):
+        assert weak.melt_order == 1 and not weak.needs_mixtures
+        assert {len(phases[-1].interactions) for phases in weak.samples(20)} == {2}
+
+
+def test_an_element_melts_even_if_its_melt_dissolves_nothing():
+    diagram = build_diagram(AB, [*ENDS, melt(1000, 800, linear(1.2)[None])], 700, 1100, scan=7)
+    assert points(diagram) == [("melting", "L → A"), ("melting", "L → B")]
+    assert [point.kelvin for point in diagram.invariants] == pytest.approx([1000, 800], abs=0.02)
+
+
+def test_a_shared_lattice_is_extrapolated_where_either_element_was_not_sampled():
+    defects = {
+        n: Defects(225, 0.0, [Antisite(s, 1.0, 0.0, 0.0)], 0.0, []) for n, s in zip("AB", AB, strict=True)
+    }
+    model = replace(measurements(melt(600, 1000)), defects=defects)
+
+    def doubts(name):
+        kelvin = np.geomspace(400, 900, 13)
+        cut = replace(model, solids=model.solids | {name: replace(model.solids[name], temperatures=kelvin)})
+        return cut.doubts(build_diagram(AB, cut.phases(), 400, 1100, scan=14))
+
+    assert not doubts("A") and "extrapolated" in doubts("B")[0]

@@ -1,7 +1,13 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+from ase.units import kB
+from scipy.optimize import brentq
+from scipy.special import xlogy
+
+from hullward.thermo.free_energy import FreeEnergy
 
 SMALL = (
     "--atoms",
@@ -105,3 +111,44 @@ def test_a_phase_that_dissipates_too_much_gets_more_steps(db, cli, eam_file, tmp
     command = ("free-energy", "Al", "--potential", eam_file, *options, "--max-dissipation", 0)
     assert "dissipated" in cli(*command, fails=True).output
     assert sorted(db.results.distinct("inputs.steps")) == [120, 240, 480]
+
+
+@pytest.mark.parametrize(
+    ("terms", "options", "melts", "order"),
+    [
+        ([-0.2, -0.1], (), 5, 1),
+        ([-0.2, -0.1, -0.15, -0.15], (), 9, 3),
+        ([-0.2, -0.1, -0.15, -0.15], ("--submit",), 9, 3),
+        ([-0.2, -0.1, -0.15], ("--mixtures", 3), 5, 2),
+    ],
+)
+def test_the_melt_gets_the_terms_and_mixtures_that_it_needs(
+    db, cli, eam_file, tmp_path, monkeypatch, terms, options, melts, order
+):
+    """Closed forms stand in for the dynamics. The crystals are at 0, and both melt at 1,000 K."""
+
+    def gibbs(x, t):
+        ideal = kB * t * (xlogy(x, x) + xlogy(1 - x, 1 - x))
+        return 1.2 * kB * (1000 - t) + ideal + x * (1 - x) * np.polyval(terms[::-1], 1 - 2 * x)
+
+    kelvin, covariance = np.geomspace(750, 1050, 13), np.full((13, 13), 1e-4**2)
+
+    def liquid(model, fractions, *_):
+        return FreeEnergy(fractions, True, kelvin, gibbs(fractions.get("Mg", 0), kelvin), covariance, 100)
+
+    def solid(model, crystal, *_):
+        return FreeEnergy({crystal.symbols[0]: 1.0}, False, kelvin, 0 * kelvin, covariance, 100)
+
+    monkeypatch.setattr("hullward.flows.free_energy.liquid_free_energy", liquid)
+    monkeypatch.setattr("hullward.flows.free_energy.solid_free_energy", solid)
+    quick = ("--defects", "none", "--samples", 0, "--out", tmp_path)
+    cli("diagram", "Al-Mg", "--potential", eam_file, *SMALL, *quick, *options)
+    if "--submit" in options:
+        cli("worker")
+    found = summary(tmp_path)
+    assert (len(found["free_energies"]) - 2, found["melt_order"], found["warnings"]) == (melts, order, [])
+    assert db.results.count_documents({"kind": "free energy"}) == melts + 2
+    # On the liquidus, the melt's tangent meets the crystal of Al.
+    liquidus = brentq(lambda x: gibbs(x, 800) - x * (gibbs(x + 1e-6, 800) - gibbs(x, 800)) / 1e-6, 1e-3, 0.3)
+    ties = pd.read_csv(tmp_path / "boundaries.csv").query("temperature == 800 and left == 'Al_fcc'")
+    assert ties.x_right.item() == pytest.approx(liquidus, abs=1e-3)

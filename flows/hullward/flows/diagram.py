@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jobflow import Flow, Maker, job
+from jobflow import Flow, Maker, Response, job
 
 from hullward.crystals.formulas import write_formula
 from hullward.db.structures import load_structures
@@ -19,6 +19,7 @@ from hullward.flows.free_energy_phases import PhaseRequest, distinct, element_cr
 from hullward.flows.free_energy_potentials import StoredPotential, load_model
 from hullward.plots.diagram import diagram_figure
 from hullward.plots.page import render_page
+from hullward.progress import log
 from hullward.thermo.diagram import Diagram, build_diagram
 from hullward.thermo.diagram.construction import BOUNDARY_COLUMNS
 from hullward.thermo.diagram.fitting import LIQUID, Measurements
@@ -28,11 +29,15 @@ from hullward.thermo.free_energy.defects import Defects, antisites
 
 INVARIANT_COLUMNS = ("source", "kind", "reaction", "temperature", "error", "support", "compositions")
 MAX_MISFIT = 2e-3  # eV/atom
+FIRST_MIXTURES, MAX_MIXTURES = 3, 19
 
 
 @dataclass
 class DiagramMaker(Maker):
     """The melt is computed at `mixtures` even steps, and fitted up to the term `melt_order`.
+
+    With no order, it follows from the free energies. With neither, the steps are also halved, from 3
+    mixtures to 7 and 15, until the melt has fewer terms than mixtures.
 
     `defects` is "harmonic", "enthalpy" (ideal antisites with no vibrational entropy) or "none" (line
     phases), in cells of about `defect_atoms`. `samples` diagrams are drawn within the errors.
@@ -40,8 +45,8 @@ class DiagramMaker(Maker):
 
     name: str = "diagram"
     energies: FreeEnergyMaker = field(default_factory=FreeEnergyMaker)
-    mixtures: int = 3
-    melt_order: int = 1
+    mixtures: int | None = None
+    melt_order: int | None = None
     defects: str = "harmonic"
     defect_atoms: int = 200
     samples: int = 32
@@ -72,7 +77,7 @@ class DiagramMaker(Maker):
             for side in elements:
                 if _among(LIQUID, without) and not any(p["fractions"].keys() == {side} for p in crystals):
                     raise InputError(f"no phase of pure {side} is left")
-            melts = [] if _among(LIQUID, without) else self._melts(elements)
+            melts = [] if _among(LIQUID, without) else _melts(elements, self.mixtures or FIRST_MIXTURES)
             energies = {phase["name"]: self.energies.one(potential, phase) for phase in (*crystals, *melts)}
             for phase in crystals if self.defects != "none" else ():
                 defects[phase["name"]] = antisite_job(
@@ -91,6 +96,7 @@ class DiagramMaker(Maker):
             sorted(without),
             self,
             str(out.absolute()),
+            potential if self.mixtures is None and self.melt_order is None else None,
         )
         return Flow([*energies.values(), *defects.values(), report], output=report.output, name=self.name)
 
@@ -101,8 +107,9 @@ class DiagramMaker(Maker):
             raise InputError("give a --potential, a --tdb file, or both")
         if self.energies.protocol.high < 1.05 * self.energies.protocol.low:
             raise InputError("a diagram needs a range of temperatures")
-        if not 0 <= self.melt_order < self.mixtures <= 19:
-            raise InputError(f"a melt of order {self.melt_order} needs {self.melt_order + 1} to 19 mixtures")
+        order = 1 if self.melt_order is None else self.melt_order
+        if not 0 <= order < (FIRST_MIXTURES if self.mixtures is None else self.mixtures) <= MAX_MIXTURES:
+            raise InputError(f"a melt of order {order} needs {order + 1} to {MAX_MIXTURES} mixtures")
         if self.defects not in ("harmonic", "enthalpy", "none") or not 16 <= self.defect_atoms <= 3000:
             raise InputError("defects are harmonic, enthalpy or none, in cells of 16 to 3,000 atoms")
 
@@ -125,13 +132,15 @@ class DiagramMaker(Maker):
                     raise InputError(f"give a crystal of {symbol} with --phase") from None
         return distinct([*(phase for phase in defaults if phase["name"] not in given), *solids])
 
-    def _melts(self, elements: Sequence[str]) -> list[PhaseRequest]:
-        parts = self.mixtures + 1
-        mixtures = ({elements[0]: parts - step, elements[1]: step} for step in range(parts + 1))
-        return [
-            liquid(m, f"{LIQUID} {write_formula((s, round(n / parts, 3)) for s, n in m.items() if n)}")
-            for m in mixtures
-        ]
+
+def _melts(elements: Sequence[str], count: int) -> list[PhaseRequest]:
+    """The pure melts and `count` mixtures between them."""
+    parts = count + 1
+    mixtures = ({elements[0]: parts - step, elements[1]: step} for step in range(parts + 1))
+    return [
+        liquid(m, f"{LIQUID} {write_formula((s, round(n / parts, 3)) for s, n in m.items() if n)}")
+        for m in mixtures
+    ]
 
 
 def _among(name: str, names: Collection[str]) -> bool:
@@ -198,12 +207,26 @@ def write_diagram(
     without: list[str],
     maker: DiagramMaker,
     out: str,
-) -> dict[str, Any]:
+    refine_with: StoredPotential | None = None,
+) -> dict[str, Any] | Response:
+    """Given `refine_with`, it first computes more mixtures with that potential if the melt needs them."""
     folder, low, high = Path(out), maker.energies.low, maker.energies.high
     outcomes = Outcomes.load(dict(energies))
     diagrams, warnings, misfits = {}, list(outcomes.warnings), {}
+    melt_order = None
     if potential:
         model = _measurements(elements, outcomes, defects, maker, warnings)
+        finer = 2 * len(model.melts) - 3
+        if refine_with and model.needs_mixtures and finer <= MAX_MIXTURES:
+            log.info("The melt needs %d terms, and gets %d mixtures", model.melt_order + 1, finer)
+            melts = _melts(elements, finer)
+            jobs = {phase["name"]: maker.energies.one(refine_with, phase) for phase in melts[1::2]}
+            results = dict(energies) | {name: one.output for name, one in jobs.items()}
+            names = [*(name for name in results if not name.startswith(LIQUID)), *(m["name"] for m in melts)]
+            every = [[name, results[name]] for name in names]
+            report = write_diagram(elements, potential, every, defects, tdb, without, maker, out, refine_with)
+            return Response(replace=Flow([*jobs.values(), report], output=report.output))
+        melt_order = model.melt_order if model.melts else None
         phases, misfits = model.phases(), model.misfits()
         samples = model.samples(maker.samples, maker.energies.seed)
         diagrams[potential] = build_diagram(elements, phases, low, high, samples)
@@ -234,6 +257,7 @@ def write_diagram(
         "without": without,
         "invariants": [row for title, diagram in diagrams.items() for row in _invariant_rows(title, diagram)],
         "free_energies": outcomes.overview(),
+        "melt_order": melt_order,
         "misfits": misfits,
         "warnings": warnings,
     }

@@ -31,8 +31,12 @@ _OF_THE_DIAGRAM = ("mixtures", "melt_order", "defects", "defect_atoms", "samples
     "--without", multiple=True, metavar="NAME…", help="Leave these phases out, for a metastable diagram."
 )
 @protocol_options
-@click.option("--mixtures", type=int, default=3, show_default=True, help="Melts between the pure ones.")
-@click.option("--melt-order", type=int, default=1, show_default=True, help="Of Redlich–Kister; 0 is regular.")
+@click.option(
+    "--mixtures", type=int, help="Melts between the pure ones.  [default: 3, and more if the fit needs them]"
+)
+@click.option(
+    "--melt-order", type=int, help="Of Redlich–Kister; 0 is regular.  [default: the lowest from 1 that fits]"
+)
 @click.option(
     "--defects",
     type=click.Choice(["harmonic", "enthalpy", "none"], case_sensitive=False),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from hullward.thermo.free_energy.results import FreeEnergy, basis, least_squares
 LIQUID = "liquid"
 DILUTE = 0.25  # of the atoms; with more antisites than this, their model is a guess
 _SAME_CRYSTAL = 2e-4  # eV/atom
+_HIGHEST_ORDER = 8  # Beyond it, a polynomial swings between evenly spaced mixtures.
+_NEGLIGIBLE = 1e-3  # eV/atom
 
 Fitted = LinePhase | Solution | AntisitePhase
 
@@ -22,15 +25,16 @@ Fitted = LinePhase | Solution | AntisitePhase
 class Measurements:
     """What was computed for a binary system. A solid with no entry in `defects` is a line phase.
 
-    `order` is the highest Redlich–Kister term of the melt; 0 makes it regular. With `regular_ends`, an
-    element's crystal becomes a regular solution instead of a host of ideal antisites.
+    `order` is the highest Redlich–Kister term of the melt; 0 makes it regular, and None leaves it to the
+    data. With `regular_ends`, an element's crystal becomes a regular solution instead of a host of ideal
+    antisites.
     """
 
     elements: tuple[str, str]
     solids: Mapping[str, FreeEnergy]
     melts: Sequence[FreeEnergy]
     defects: Mapping[str, Defects]
-    order: int = 1
+    order: int | None = None
     regular_ends: bool = True
 
     def x(self, energy: FreeEnergy) -> float:
@@ -45,18 +49,55 @@ class Measurements:
         rng = np.random.default_rng(seed)
         for _ in range(count):
             solids = {name: energy.resampled(rng) for name, energy in self.solids.items()}
-            yield replace(self, solids=solids, melts=[melt.resampled(rng) for melt in self.melts]).phases()
+            melts = [melt.resampled(rng) for melt in self.melts]
+            yield replace(self, solids=solids, melts=melts, order=self.melt_order).phases()
+
+    @cached_property
+    def melt_order(self) -> int:
+        """`order`, or else the lowest from 1 up that further terms would not improve on.
+
+        They do if they move the model at a mixture by both three standard deviations and 1 meV/atom.
+        """
+        if self.order is not None:
+            return self.order
+        mixtures = self._mixtures()
+        if len(mixtures) < 3:
+            return 1
+        x, kelvin, _ = self._points(mixtures)
+        closest = self._melt(len(mixtures) - 1).gibbs(x, kelvin)
+        variances = np.concatenate([melt.errors for melt in mixtures]) ** 2
+        for pure in (melt for melt in self.melts if self.x(melt) in (0, 1)):
+            share = x if self.x(pure) else 1 - x
+            variances += (share * np.interp(kelvin, pure.temperatures, pure.errors)) ** 2
+        allowed = np.maximum(3 * np.sqrt(variances), _NEGLIGIBLE)
+        highest = min(len(mixtures) - 1, _HIGHEST_ORDER)
+        fitting = (
+            order
+            for order in range(1, highest)
+            if (np.abs(self._melt(order).gibbs(x, kelvin) - closest) <= allowed).all()
+        )
+        return next(fitting, highest)
+
+    @property
+    def needs_mixtures(self) -> bool:
+        """Whether the melt has a term per mixture, so that nothing checks its course between them."""
+        return bool(self.melts) and self.melt_order + 1 >= len(self._mixtures())
 
     def melt(self) -> Solution:
+        return self._melt(self.melt_order)
+
+    def _mixtures(self) -> list[FreeEnergy]:
+        return list({self.x(melt): melt for melt in self.melts if 0 < self.x(melt) < 1}.values())
+
+    def _melt(self, order: int) -> Solution:
         """The pure melts keep their own curves.
 
         Each interaction is linear in T, and the first has T ln T too.
         """
-        by_x = {self.x(melt): melt for melt in self.melts}
-        mixtures = [melt for x, melt in by_x.items() if 0 < x < 1]
-        if not {0.0, 1.0} <= by_x.keys() or len(mixtures) <= self.order:
+        by_x, mixtures = {self.x(melt): melt for melt in self.melts}, self._mixtures()
+        if not {0.0, 1.0} <= by_x.keys() or len(mixtures) <= order:
             raise InputError(
-                f"a melt of order {self.order} needs both pure liquids and {self.order + 1} mixtures; "
+                f"a melt of order {order} needs both pure liquids and {order + 1} mixtures; "
                 "there are "
                 f"free energies at x = {', '.join(f'{x:.3g}' for x in sorted(by_x))}"
             )
@@ -64,11 +105,11 @@ class Measurements:
             LIQUID, np.array([by_x[x].coefficients() for x in (0.0, 1.0)]), np.zeros((0, 4)), True
         )
         x, kelvin, values = self._points(mixtures)
-        terms = [(k, term) for k in range(self.order + 1) for term in range(2 if k else 3)]
+        terms = [(k, term) for k in range(order + 1) for term in range(2 if k else 3)]
         design = np.column_stack(
             [x * (1 - x) * (1 - 2 * x) ** k * basis(kelvin)[:, term] for k, term in terms]
         )
-        interactions = np.zeros((self.order + 1, 4))
+        interactions = np.zeros((order + 1, 4))
         interactions[tuple(np.transpose(terms))] = least_squares(design, values - ideal.gibbs(x, kelvin))
         return replace(ideal, interactions=interactions)
 
@@ -104,10 +145,8 @@ class Measurements:
         return found
 
     def _is_sampled(self, name: str, kelvin: float, start: float, end: float) -> bool:
-        if name in self.solids:
-            energies = [self.solids[name]]
-        else:
-            energies = [min(self.melts, key=lambda melt: abs(self.x(melt) - x)) for x in (start, end)]
+        own = [self.solids[n] for n in (name, self._twin(name)) if n and n in self.solids] or self.melts
+        energies = [min(own, key=lambda energy: abs(self.x(energy) - x)) for x in (start, end)]
         return all(0.98 * g.temperatures[0] <= kelvin <= 1.02 * g.temperatures[-1] for g in energies)
 
     def _points(self, melts: Sequence[FreeEnergy]) -> np.ndarray:

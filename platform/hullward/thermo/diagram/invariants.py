@@ -87,6 +87,15 @@ def _three_phase(ties: list[Tie], is_hot: bool, kelvin: float, liquids: Collecti
     return Invariant(kind, kelvin, inner, outer) if is_hot else Invariant(kind, kelvin, outer, inner)
 
 
+def _lacking(points: list[tuple[str, float]], rivals: list[tuple[str, float]]) -> list[tuple[str, float]]:
+    """The `points` that are not among `rivals`, or else all. The two sides of a gap count as two phases."""
+    left = list(points)
+    for name, x in rivals:
+        if alike := [point for point in left if point[0] == name]:
+            left.remove(min(alike, key=lambda point: abs(point[1] - x)))
+    return left or points
+
+
 def _classify(below: list[Tie], above: list[Tie], kelvin: float, liquids: Collection[str]) -> Invariant:
     is_hot = len(above) > len(below)
     more, fewer = (above, below) if is_hot else (below, above)
@@ -111,8 +120,7 @@ def _classify(below: list[Tie], above: list[Tie], kelvin: float, liquids: Collec
         return invariant("melting" if melts else "polymorphic", [(edge, x)], [(inner, x)])
     # One phase takes another's place, or several reactions fall together.
     rivals = _points(fewer) if fewer else []
-    own = [point for point in points if point[0] not in dict(rivals)] or points
-    others = [point for point in rivals if point[0] not in dict(points)] or rivals
+    own, others = _lacking(points, rivals), _lacking(rivals, points)
     if len(own) == len(others) == 1:
         melts = (own[0][0] in liquids) != (others[0][0] in liquids)
         return invariant("melting" if melts else "polymorphic", own, others)
