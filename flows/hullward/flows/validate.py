@@ -14,7 +14,7 @@ from hullward.crystals.ground_states import ground_state
 from hullward.crystals.prototypes import Prototype
 from hullward.db import store
 from hullward.db.calculation_formations import Competition, formation_of, save_formation
-from hullward.db.calculations import Calculation, Document, find_labels, method_id, save_work
+from hullward.db.calculations import Calculation, Document, find_labels, method_id, save_work, scale_of
 from hullward.db.references import load_reference
 from hullward.db.structures import load_structures, save_structures, site_document
 from hullward.engines import Engine, load_engine
@@ -198,14 +198,15 @@ def _conclude(crystal: Crystal, plan: _Plan) -> str | None:
 
 def _describe(crystal: Crystal, label: Document) -> dict[str, Any]:
     atoms = next(load_structures([label["final_structure"]]))
+    method = store.load(Method, label["method"])
     row = {
         "e_form": label["formation"]["energy"],
-        "scale": label["formation"]["scale"],
+        "scale": scale_of(method),
         "volume": atoms.get_volume() / len(atoms),
         "starts": label["properties"]["starts"],
         "steps": label["steps"],
         "seconds": round(label["seconds"], 1),
-        "method": store.load(Method, label["method"]).name,
+        "method": method.name,
         "structure": label["final_structure"],
     }
     if crystal.prototype.name == "elpasolite":

@@ -11,7 +11,7 @@ import numpy as np
 
 from hullward.crystals.prototypes import Prototype
 from hullward.db import store
-from hullward.db.calculations import coarse_methods
+from hullward.db.calculations import coarse_methods, scale_of
 from hullward.db.datasets import dataset_members, freeze_dataset
 from hullward.db.label_tables import LabelTable
 from hullward.db.structures import CHEMISTRY, site_document
@@ -100,35 +100,55 @@ def computed_labels(prototype: Prototype, scale: str, alone: bool = False) -> li
 
     Coarse DFT does not mix with better: it counts only if the labels stand `alone`, and all are coarse.
     """
+    found, coarse = _computed(prototype, scale), coarse_methods()
+    return [label for label in found if label["method"] not in coarse] or (found if alone else [])
+
+
+def _computed(prototype: Prototype, scale: str) -> list[dict[str, Any]]:
     engines = store.collection(Method).distinct("_id", {"engine": {"$ne": TABLE}})
+    # A method may be on a known scale, while its labels hold the method's own name for it.
+    on_scale = [method for method in engines if scale_of(store.load(Method, method)) == scale]
     query = {
         "method": {"$in": engines},
         "status": "done",
         "prototype": prototype.name,
-        "formation.scale": scale,
+        "$or": [{"formation.scale": scale}, {"method": {"$in": on_scale}, "task": FORMATION}],
     }
-    found, coarse = list(store.collection(Label).find(query, ["method", "sites"])), coarse_methods()
-    return [label for label in found if label["method"] not in coarse] or (found if alone else [])
+    return list(store.collection(Label).find(query, ["method", "sites", "formation.energy"]))
 
 
 def freeze_training(
     name: str, prototype: Prototype, scale: str, labels: Iterable[str], exclude: Collection[str] = ()
 ) -> str:
-    """A data set of these labels, less those whose reduced formula is in `exclude`."""
+    """A data set of these labels, less those whose reduced formula is in `exclude`.
+
+    A computed label changes when a further start finds a lower minimum, so the set holds those energies.
+    """
     if dropped := set(exclude):
         labels = (d["_id"] for d in store.stream(Label, labels, ["formula"]) if d["formula"] not in dropped)
-    return freeze_dataset(name, set(labels), prototype=prototype.as_dict(), scale=scale)
+    members = set(labels)
+    details: dict[str, Any] = {"prototype": prototype.as_dict(), "scale": scale}
+    found = (label for label in _computed(prototype, scale) if label["_id"] in members)
+    if computed := sorted((label["_id"], label["formation"]["energy"]) for label in found):
+        ids, energies = zip(*computed, strict=True)
+        details["computed"] = store.save_arrays({"labels": np.array(ids, "S"), "e_form": np.array(energies)})
+    return freeze_dataset(name, members, **details)
 
 
 def load_training(dataset_id: str) -> TrainingSet:
     dataset = store.load(Dataset, dataset_id)
     if "prototype" not in dataset.details:
         raise InputError(f"the data set {dataset.name!r} holds geometries, not the fillings of one prototype")
+    frozen: dict[str, float] = {}
+    if "computed" in dataset.details:
+        arrays = store.load_arrays(dataset.details["computed"])
+        frozen = dict(zip(arrays["labels"].astype(str).tolist(), arrays["e_form"].tolist(), strict=True))
     found: dict[tuple[str, ...], list[float]] = {}
     methods: Counter[str] = Counter()
     for label in store.stream(Label, dataset_members(dataset_id)[0], ["sites", "method", "formation.energy"]):
         methods[label["method"]] += 1
-        found.setdefault(tuple(label["sites"]), []).append(label["formation"]["energy"])
+        energy = frozen.get(label["_id"], label["formation"]["energy"])
+        found.setdefault(tuple(label["sites"]), []).append(energy)
     crystals = sorted(found)
     return TrainingSet(
         name=dataset.name,
