@@ -15,12 +15,15 @@ from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.core import Composition
 
 from hullward.crystals import get_prototype
+from hullward.db import store
 from hullward.db.calculation_formations import Competition
 from hullward.db.calculations import save_method
 from hullward.db.references import save_reference
 from hullward.db.site_labels import computed_labels
 from hullward.db.structures import save_structures
 from hullward.engines import make_engine
+from hullward.flows.validate_results import _add_properties
+from hullward.schemas import Result
 from hullward.thermo.references import ReferenceTable
 
 AS_PBE = ("--calculator", "emt", "--set", "energy_scale=pbe", "--preset", "accurate")
@@ -150,6 +153,15 @@ def test_phonons_on_request(validate, tmp_path):
     reloaded.run_qpoints([[0, 0, 0]])
     gamma = pd.read_csv(tmp_path / "out/phonons/CuAu-gamma.csv").frequency
     assert list(gamma) == pytest.approx(reloaded.qpoints.frequencies[0], abs=0.01)
+
+
+def test_a_failed_second_start_gets_no_properties_of_the_first(db, tmp_path):
+    values = {"CuAu": {"gap": 1.0, **{kind: [0.1, -0.1] for kind in ("bader", "hirshfeld", "voronoi")}}}
+    result = store.save(Result(id="r", kind="properties", values=values, arrays=store.save_arrays({})))
+    failed = {"formula": "CuAu", "status": "failed", "failure": "no convergence"}
+    _add_properties(result, rows := [dict(failed)], tmp_path)
+    assert rows == [failed]
+    assert not (tmp_path / "charges.csv").exists()
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,8 @@ def _add_properties(result: str, rows: list[Row], out: Path) -> None:
     record = store.load(Result, result)
     values, charges = record.to_mongo().get("values", {}), []
     for row in rows:
-        found = values.get(row["formula"], {})
+        # A crystal whose second start failed may have properties from its first.
+        found = values.get(row["formula"], {}) if "structure" in row else {}
         row |= {key: found[key] for key in ("gap", "failure") if key in found}
         if phonons := found.get("phonons"):
             row |= {"phonons": phonons["verdict"], "lowest_frequency": phonons["lowest_frequency"]}
