@@ -1,5 +1,8 @@
 """The steps of a screen. Each reads its input from the database, stores its result and returns the id."""
 
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -146,43 +149,47 @@ def rank_candidates(predictions: str, hull: str, analysis: str, settings: dict[s
         settings={**settings, "axes": inputs["axes"]},
     )
     view = screens.ScreenView(screen)
-    training, axes = view.training, view.axes
-    passed = funnel.run_funnel(
+    passed = _run_funnel(view)
+    documents = (
+        {"_id": content_id(screen_id, rank), "screen": screen_id, "rank": rank, **fields}
+        for rank, fields in enumerate(_candidates(view, passed, settings["top"]), 1)
+    )
+    store.insert_missing(Candidate, documents)
+    screen.counts = passed.counts
+    searched = {symbol for axis in view.axes for symbol in axis}
+    screen.uncovered = sorted(searched - view.reference.hull.elements)
+    return store.save(screen)
+
+
+def _run_funnel(view: screens.ScreenView) -> funnel.Funnel:
+    training, axes, settings = view.training, view.axes, view.screen.settings
+    return funnel.run_funnel(
         training.prototype,
         axes,
         view.predicted,
         labels=(training.sites, training.energies),
         shift=view.conversion.of_space(training.prototype, axes),
-        hull=screens.result_arrays(hull)["e_hull"],
+        hull=screens.result_arrays(view.screen.hull)["e_hull"],
         covered=view.reference.hull.elements,
         noble_gases=settings["noble_gases"],
         max_hull=settings["max_hull"],
     )
-    listed, sigma = _best(view, passed, settings["top"])
-    documents = (
-        {
-            "_id": content_id(screen_id, rank),
-            "screen": screen_id,
-            "rank": rank,
-            **candidate_fields(
-                training.prototype,
-                view.reference,
-                sites,
-                passed.e_form_labels.flat[index],
-                passed.shift.flat[index],
-                uncertainty,
-                passed.labelled.flat[index],
-                passed.max_hull,
-            ),
-        }
-        for rank, (index, sites, uncertainty) in enumerate(
-            zip(listed, spaces.fillings(axes, listed), sigma, strict=True), 1
+
+
+def _candidates(view: screens.ScreenView, passed: funnel.Funnel, top: int) -> Iterator[dict[str, Any]]:
+    """The fields of each crystal to list, in order."""
+    listed, sigma = _best(view, passed, top)
+    for index, sites, uncertainty in zip(listed, spaces.fillings(view.axes, listed), sigma, strict=True):
+        yield candidate_fields(
+            view.training.prototype,
+            view.reference,
+            sites,
+            passed.e_form_labels.flat[index],
+            passed.shift.flat[index],
+            uncertainty,
+            passed.labelled.flat[index],
+            passed.max_hull,
         )
-    )
-    store.insert_missing(Candidate, documents)
-    screen.counts = passed.counts
-    screen.uncovered = sorted({symbol for axis in axes for symbol in axis} - view.reference.hull.elements)
-    return store.save(screen)
 
 
 def _best(view: screens.ScreenView, passed: funnel.Funnel, top: int) -> tuple[np.ndarray, list[float | None]]:
@@ -209,10 +216,23 @@ def propose_batch(screen: str, size: int) -> str:
 
     def compute() -> tuple[dict[str, Any], store.Arrays]:
         view = screens.ScreenView(store.load(Screen, screen))
-        pool = screens.top_candidates(view.screen, PROPOSAL_POOL, new_only=True)
-        return {"candidates": [candidate["_id"] for candidate in view.diverse(pool, size)]}, {}
+        return {"crystals": view.diverse(_proposal_pool(view), size)}, {}
 
-    return str(store.cached_result("proposal", {"screen": screen, "size": size}, compute).id)
+    inputs = {"screen": screen, "size": size, "pool": PROPOSAL_POOL}
+    return str(store.cached_result("proposal", inputs, compute).id)
+
+
+def _proposal_pool(view: screens.ScreenView) -> list[dict[str, Any]]:
+    """The best crystals that neither a label nor the reference covers, however few the screen lists."""
+    listed = screens.top_candidates(view.screen, PROPOSAL_POOL, new_only=True)
+    if len(listed) == PROPOSAL_POOL or view.screen.counts["n_bound"] <= view.screen.settings["top"]:
+        return listed
+    passed = _run_funnel(view)
+    unlabelled = replace(
+        passed, ranked=passed.ranked & ~passed.labelled, uncompared=np.zeros_like(passed.uncompared)
+    )
+    found = _candidates(view, unlabelled, funnel.SHORT_LIST // 2)
+    return list(itertools.islice((fields for fields in found if not fields["known"]), PROPOSAL_POOL))
 
 
 @job
@@ -231,4 +251,7 @@ def measure_learning_curve(dataset: str, kind: str, options: dict[str, Any]) -> 
         return {"name": name, "points": points}, {}
 
     inputs = {"dataset": dataset, "kind": kind, "options": options, "version": VERSION}
-    return str(store.cached_result(screens.LEARNING_CURVE, inputs, compute).id)
+    curve = str(store.cached_result(screens.LEARNING_CURVE, inputs, compute).id)
+    # Reports draw the newest curve of each name, and another table may have had this name since.
+    store.collection(Result).update_one({"_id": curve}, {"$set": {"created": now()}})
+    return curve

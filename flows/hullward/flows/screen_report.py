@@ -44,9 +44,7 @@ def write_report(
         "no_reference.csv": store.collection(Candidate)
         .find({"screen": screen, "status": NO_REFERENCE})
         .sort("rank"),
-        "next_batch.csv": store.stream(
-            Candidate, store.load(Result, batch).values["candidates"] if batch else []
-        ),
+        "next_batch.csv": store.load(Result, batch).values["crystals"] if batch else [],
     }
     tables = {name: [candidates.candidate_row(prototype, c) for c in rows] for name, rows in found.items()}
     page = render_page(
