@@ -12,6 +12,7 @@ from hullward.crystals import get_prototype
 from hullward.crystals.first_geometry import elpasolite
 from hullward.engines import CalculationError, make_engine
 from hullward.engines.pairs import near_pairs
+from hullward.engines.relaxation import _hessian, _Secant
 from hullward.engines.symmetry import symmetric_motions
 
 
@@ -95,3 +96,8 @@ def test_random_cells_far_from_any_minimum_converge(emt, seed):
 def test_running_out_of_steps_is_a_failure():
     with pytest.raises(CalculationError, match=r"unconverged.*after 2 steps"):
         make_engine("ase", [], calculator="emt", max_steps=2).run(rattled(), "full")
+
+
+def test_the_hessian_stays_positive_on_a_long_concave_slope():
+    secants = [_Secant(np.array([0.1 + 0.001 * i]), np.array([-0.01]), 0.037) for i in range(40)]
+    assert 0 < _hessian(np.array([[3.7]]), secants).item() < 1e-3

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from ase import Atoms
 from scipy import sparse
-from scipy.linalg import block_diag, cho_factor, cho_solve, expm
+from scipy.linalg import block_diag, expm
 
 from hullward.engines.base import CalculationError, Engine, Result, Task
 from hullward.engines.pairs import near_pairs
@@ -113,6 +113,8 @@ def _hessian(springs: np.ndarray, secants: list[_Secant]) -> np.ndarray:
         change = secant.change * np.clip(step @ stretched / secant.modelled, 0.5, 2) ** 1.5
         expected = scale * stretched + signs * (updates @ step) @ updates
         curvature, measured = step @ expected, step @ change
+        if curvature < 1e-8 * scale * step @ stretched:  # any softer, and the sum would be rounding errors
+            continue
         if measured < 0.2 * curvature:  # Powell's damping keeps the Hessian positive
             share = 0.8 * curvature / (curvature - measured)
             change = share * change + (1 - share) * expected
@@ -132,7 +134,7 @@ def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
     secants: list[_Secant] = []
     trust = _TRUST
     while True:
-        step = -cho_solve(cho_factor(_hessian(here.springs, secants[-_MEMORY:])), here.gradient)
+        step = -np.linalg.solve(_hessian(here.springs, secants[-_MEMORY:]), here.gradient)
         gain = -0.5 * step @ here.gradient / len(atoms)
         force, stress = parameters.residuals(here)
         # Before any stiffness has been measured, the springs may be too stiff.
