@@ -6,7 +6,9 @@ from typing import Any
 
 
 def on_first_use(package: str, **modules: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, given the submodule that defines each name."""
+    """A package's `__getattr__`, given the submodule that defines each name. `dir` lists the names too."""
+    namespace = vars(import_module(package))
+    namespace["__dir__"] = lambda: sorted({*namespace, *modules})
 
     def attribute(name: str) -> Any:
         if name not in modules:

@@ -132,6 +132,7 @@ def test_a_bad_row_is_named(tmp_path, row, cause):
         ("formula,A,B,C,D,e_form\nAlNaK2F6,Al,Li,K,F,-3", "disagree"),
         ("formula,e_form\n", "no rows"),
         ("", "no header"),
+        ("PK\3\4\0\0", "not a text table"),
     ],
 )
 def test_an_unclear_table_is_refused(tmp_path, content, cause):

@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import logging
+import os
 import pkgutil
 from typing import Any
 
@@ -63,4 +64,6 @@ def run() -> None:
     # they load, and once more at exit. That is a fifth of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # spglib would print each attempt that it gives up for a closer one.
+    os.environ.setdefault("SPGLIB_WARNING", "OFF")
     main()

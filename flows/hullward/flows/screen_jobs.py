@@ -18,7 +18,6 @@ from hullward.db.site_labels import computed_labels, freeze_training, import_tab
 from hullward.progress import log
 from hullward.schemas import Candidate, Dataset, Model, Result, Screen, content_id
 from hullward.schemas.base import now
-from hullward.settings import load_settings
 from hullward.surrogate.analyses import analyse
 from hullward.thermo import funnel
 from hullward.version import VERSION
@@ -65,8 +64,7 @@ def freeze_reference(name: str, exclude: list[str]) -> str:
 def _new_model(kind: str, prototype: Prototype, options: dict[str, Any]) -> "SiteModel":
     from hullward.surrogate import make_model
 
-    cores = {"n_jobs": load_settings().cores or -1} if kind == "gp" else {}
-    return make_model(kind, prototype=prototype, **options, **cores)
+    return screens.on_allowed_cores(make_model(kind, prototype=prototype, **options))
 
 
 @job

@@ -87,6 +87,8 @@ def validate(
             write_structure(
                 out / "structures" / f"{row['formula']}.cif", next(load_structures([row["structure"]]))
             )
+    # One left by an earlier run would be read as this one's.
+    (out / "charges.csv").unlink(missing_ok=True)
     if properties:
         _add_properties(results[1], rows, out)
     _write_table(out, rows, sites)

@@ -107,7 +107,7 @@ class Competition:
     def _rivals(self, label: Mapping[str, Any]) -> list[tuple[str, float]]:
         """Other computed crystals of the label's elements, as formula and converted energy.
 
-        Coarse DFT competes only with its own method.
+        Those from coarse DFT count only against their own method.
         """
         query = {
             "chemsys": {"$in": [system for system in subsystems(label["elements"]) if "-" in system]},

@@ -12,6 +12,7 @@ from hullward.db.references import load_reference
 from hullward.db.site_labels import TrainingSet, load_training
 from hullward.errors import InputError
 from hullward.schemas import Candidate, Dataset, Model, Result, Screen
+from hullward.settings import load_settings
 from hullward.thermo.funnel import diverse_batch
 from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import Conversion, conversion
@@ -27,7 +28,12 @@ def load_model(model_id: str) -> "SiteModel":
     from hullward.surrogate import from_arrays
 
     record = store.load(Model, model_id)
-    return from_arrays(record.to_mongo()["fitted"], store.load_arrays(record.arrays))
+    return on_allowed_cores(from_arrays(record.to_mongo()["fitted"], store.load_arrays(record.arrays)))
+
+
+def on_allowed_cores(model: "SiteModel") -> "SiteModel":
+    """The model, set to use the cores of this machine's settings."""
+    return model.set_params(n_jobs=load_settings().cores or -1) if "n_jobs" in model.get_params() else model
 
 
 def is_uncertain(model: "SiteModel") -> bool:

@@ -99,7 +99,9 @@ def _separations(path: Path) -> Iterator[tuple[str, Grid]]:
     """The file's cells under each separator; the header tells which is right."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, or as .xlsx")
 
     def grid(separator: str) -> Grid:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)

@@ -26,7 +26,7 @@ from hullward.mtp.threads import thread_count
 from hullward.progress import log, progress
 
 MAX_CUTOFF, MAX_RADIAL_SIZE, MAX_COEFFICIENTS = 20.0, 32, 20_000
-_MAX_HELD_OUT = 5000
+_MAX_HELD_OUT, _MOST_LONE = 5000, 200
 _FIRST_SAMPLE, _ATOMS_PER_COEFFICIENT, _GROWTH = 2500, 8, 4
 _PATIENCE = 3
 _FIRST_REWEIGHTINGS = 4  # Outliers hide in a plain fit, which they have pulled their way.
@@ -157,10 +157,10 @@ def _elements(data: LabelledSet, given: Sequence[str] | None) -> tuple[str, ...]
 def _hold_out(data: LabelledSet, indices: np.ndarray, fraction: float) -> tuple[np.ndarray, np.ndarray]:
     """The training structures, shuffled so that any first few are a fair sample, and the held-out ones.
 
-    Free atoms and dimers among other structures are in every sample, and are never held out.
+    A few free atoms and dimers among other structures are in every sample, and are never held out.
     """
     lone = np.array(data.lone, dtype=bool)[indices]
-    if lone.any() and not lone.all():
+    if 0 < lone.sum() < min(len(lone), _MOST_LONE):
         train, unseen = _hold_out(data, indices[~lone], fraction)
         return np.concatenate([_hold_out(data, indices[lone], 0)[0], train]), unseen
     keys = np.array(data.keys)[indices]

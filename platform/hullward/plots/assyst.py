@@ -79,7 +79,9 @@ def energy_volume_histogram(volumes: np.ndarray, energies: np.ndarray) -> Figure
     """Volumes in Å³/atom, and energies in eV/atom above the free atoms."""
     figure, axes = new_figure(6, 3.6)
     bins = int(np.clip(2 * len(volumes) ** 0.5, 30, 120))
-    extent = [(0, min(_LARGEST_VOLUME, 1.05 * volumes.max())), (energies.min() - 0.05, energies.max() + 0.05)]
+    shown = volumes <= max(_LARGEST_VOLUME, volumes.min())
+    volumes, energies = volumes[shown], energies[shown]
+    extent = [(0, 1.05 * volumes.max()), (energies.min() - 0.05, energies.max() + 0.05)]
     *_, image = axes.hist2d(volumes, energies, bins=bins, range=extent, norm=LogNorm())
     axes.set(xlabel="Volume (Å³/atom)", ylabel="Energy above the free atoms (eV/atom)")
     add_colour_bar(figure, image, axes, "Structures")
