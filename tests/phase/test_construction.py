@@ -1,11 +1,14 @@
 """Diagrams against closed forms and against pycalphad."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from ase import units
-from scipy.optimize import brentq
+from ase.build import bulk
+from ase.calculators.emt import EMT
+from scipy.optimize import brentq, minimize_scalar
 from scipy.spatial import ConvexHull
 
 from hullward.errors import InputError
@@ -21,8 +24,8 @@ from hullward.thermo.diagram.fitting import Measurements
 from hullward.thermo.diagram.tangents import lower_hull, section
 from hullward.thermo.diagram.tdb_export import JOULES, tdb_name, tdb_text
 from hullward.thermo.diagram.tdb_import import read_tdb
-from hullward.thermo.free_energy import FreeEnergy
-from hullward.thermo.free_energy.defects import Antisite, Defects
+from hullward.thermo.free_energy import CalculatorForces, FreeEnergy
+from hullward.thermo.free_energy.defects import Antisite, Defects, antisites
 
 K, AB = units.kB, ("Al", "Mg")
 NONE = np.zeros((0, 4))
@@ -155,7 +158,7 @@ def test_an_elements_crystal_keeps_its_dilute_limit_and_twins_merge():
 def test_the_exported_model_is_the_same_in_pycalphad(tmp_path, elements):
     sites = [
         Sublattice(0.4, 0, linear(0.2, -K)),
-        Sublattice(0.25, 1, linear(0.3)),
+        Sublattice(0.25, 1, linear(0.3), linear(0.4, -K)),
         Sublattice(0.35, 1, linear(0.1)),
     ]
     phases = [
@@ -239,3 +242,61 @@ def test_a_shared_lattice_is_extrapolated_where_either_element_was_not_sampled()
         return cut.doubts(build_diagram(AB, cut.phases(), 400, 1100, scan=14))
 
     assert not doubts("A") and "extrapolated" in doubts("B")[0]
+
+
+def test_no_phase_returns_where_it_is_extrapolated(tmp_path):
+    """As fitted, A would be stable again above 2,000 K, and the melt of B below 500 K."""
+
+    def sampled(x, gibbs, liquid, low, high):
+        kelvin = np.geomspace(low, high, 13)
+        return replace(measured(x, gibbs, liquid), temperatures=kelvin, values=gibbs(kelvin))
+
+    ends = np.array([np.zeros(4), [-0.075, 1.8e-4, 0, -6e-8]])
+    liquid = Solution("L", ends, NONE, True)
+    melts = [sampled(x, lambda t, x=x: liquid.gibbs(x, t), True, 1800, 2800) for x in np.linspace(0, 1, 5)]
+    solids = {
+        "A": sampled(0, lambda t: -5e-8 * (t - 600) * (t - 2000), False, 300, 700),
+        "B": sampled(1, np.zeros_like, False, 300, 2700),
+    }
+    phases = Measurements(AB, solids, melts, {}).phases()
+    diagram = build_diagram(AB, phases, 300, 2800, scan=25)
+    melting = [(p.reaction, round(p.kelvin)) for p in diagram.invariants if p.kind == "melting"]
+    assert melting == [("liquid → B", 2500), ("liquid → A", 600)]
+    assert (diagram.sections[300].sequence, diagram.sections[2800].sequence) == (("A", "B"), ("liquid",))
+
+    (tmp_path / "m.tdb").write_text(tdb_text(AB, phases, 300, 2800, ""))
+    read = {phase.name: phase for phase in read_tdb(tmp_path / "m.tdb", AB)}
+    for phase in phases:
+        for kelvin in (350, 1400, 2700):
+            x, gibbs = read[tdb_name(phase.name)].curve(kelvin)
+            assert gibbs == pytest.approx(np.interp(x, *phase.curve(kelvin)), abs=3e-5)
+
+
+def test_a_compound_does_not_take_an_elements_place():
+    """Its single antisites, added up, lead to 0.1 eV/atom below B. B on its lattice is 0.05 above."""
+    sites = [Antisite("Al", 0.5, 0.4, 0.0), Antisite("Mg", 0.5, 0.9, 0.0)]
+    defects = {
+        "A": Defects(225, 0.0, [Antisite("Al", 1.0, 0.3, 0.0)], 0.03, []),
+        "B": Defects(194, 0.0, [Antisite("Mg", 1.0, 0.3, 0.0)], 0.05, []),
+        "C": Defects(221, -0.3, sites, None, [], {"Al": 0.1, "Mg": 0.05}),
+    }
+    model = measurements(melt(1000, 800))
+    solids = model.solids | {"C": measured(0.5, lambda t: 0 * t - 0.3, False)}
+    phases = replace(model, solids=solids, defects=defects).phases()
+    x, gibbs = phases[2].curve(500)
+    assert np.interp([0, 0.5, 1], x, gibbs) == pytest.approx([0.15, -0.3, 0.05], abs=1e-4)
+    assert np.diff(x).max() < 0.01
+    found = build_diagram(AB, phases, 700, 900, scan=8).invariants
+    (melting,) = (point for point in found if point.kind == "melting")
+    assert (melting.reaction, melting.kelvin) == ("liquid → B", pytest.approx(800, abs=0.02))
+
+
+def test_a_compounds_lattice_is_filled_with_either_element():
+    """Cu₃Pt of one element is that element's fcc crystal."""
+    crystal = bulk("Cu", a=3.7, cubic=True)
+    crystal.symbols[0] = "Pt"
+    found = antisites(partial(CalculatorForces, EMT()), crystal, ("Cu", "Pt"), 4, vibrations=False)
+    for symbol, energy in Defects.from_plain(found.to_plain()).filled.items():
+        fcc = minimize_scalar(lambda a, s=symbol: EMT().get_potential_energy(bulk(s, a=a)), bounds=(3.4, 4.1))
+        assert energy == pytest.approx(fcc.fun, abs=1e-4)
+    assert found.filled.keys() == {"Cu", "Pt"}

@@ -154,11 +154,15 @@ def _among(name: str, names: Collection[str]) -> bool:
 def antisite_job(
     potential: StoredPotential, structure: str, elements: list[str], size: int, vibrations: bool
 ) -> str:
+    crystal, pair = next(load_structures([structure])), (elements[0], elements[1])
+
     def compute() -> dict[str, Any]:
-        crystal, pair = next(load_structures([structure])), (elements[0], elements[1])
         return antisites(load_model(potential), crystal, pair, size, vibrations).to_plain()
 
     inputs = {"structure": structure, "elements": elements, "atoms": size, "vibrations": vibrations}
+    if vibrations and len(crystal.symbols.species()) > 1:
+        # A stored result without `Defects.filled` does not serve this model of a compound.
+        inputs["filled"] = True
     return cached("antisites", potential, inputs, compute)
 
 

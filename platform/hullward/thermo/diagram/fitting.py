@@ -1,14 +1,14 @@
 """From computed free energies and antisites to the phases of a diagram."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from hullward.errors import InputError
 from hullward.thermo.diagram.construction import Diagram
-from hullward.thermo.diagram.phases import AntisitePhase, LinePhase, Solution, Sublattice
+from hullward.thermo.diagram.phases import AntisitePhase, LinePhase, Piecewise, Smooth, Solution, Sublattice
 from hullward.thermo.free_energy.defects import Antisite, Defects
 from hullward.thermo.free_energy.results import FreeEnergy, basis, least_squares
 
@@ -17,8 +17,9 @@ DILUTE = 0.25  # of the atoms; with more antisites than this, their model is a g
 _SAME_CRYSTAL = 2e-4  # eV/atom
 _HIGHEST_ORDER = 8  # Beyond it, a polynomial swings between evenly spaced mixtures.
 _NEGLIGIBLE = 1e-3  # eV/atom
+_SEARCH = 200  # temperatures
 
-Fitted = LinePhase | Solution | AntisitePhase
+Fitted = Smooth | Piecewise
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,18 @@ class Measurements:
         return energy.fractions.get(self.elements[1], 0.0)
 
     def phases(self) -> list[Fitted]:
-        solids = [self._solid(name) for name in self.solids if not self._is_second_twin(name)]
-        return [*solids, self.melt()] if self.melts else solids
+        """Extrapolated far, a crystal would return above its melting point, and a melt below it.
+
+        So where an unsampled crystal's entropy reaches the melt's, it runs parallel to the melt from
+        there up. An unsampled pure melt does the same with its crystal on the way down.
+        """
+        cold = [limit for limit, _ in self._glasses.values()]
+        hot = [limit for limit, _ in self._superheated.values()]
+        breaks = hot + [limit for limit in cold if hot and limit > min(hot)]
+        solids = [
+            _joined(partial(self._solid, n), breaks) for n in self.solids if not self._is_second_twin(n)
+        ]
+        return [*solids, _joined(partial(self._melt_at, self.melt()), cold)] if self.melts else solids
 
     def samples(self, count: int, seed: int = 0) -> Iterator[list[Fitted]]:
         """The phases, fitted again to free energies drawn within their errors."""
@@ -84,6 +95,11 @@ class Measurements:
         return bool(self.melts) and self.melt_order + 1 >= len(self._mixtures())
 
     def melt(self) -> Solution:
+        """The melt's model wherever its entropy is above the crystals'."""
+        return self._fitted_melt
+
+    @cached_property
+    def _fitted_melt(self) -> Solution:
         return self._melt(self.melt_order)
 
     def _mixtures(self) -> list[FreeEnergy]:
@@ -101,24 +117,70 @@ class Measurements:
                 "there are "
                 f"free energies at x = {', '.join(f'{x:.3g}' for x in sorted(by_x))}"
             )
-        ideal = Solution(
-            LIQUID, np.array([by_x[x].coefficients() for x in (0.0, 1.0)]), np.zeros((0, 4)), True
-        )
         x, kelvin, values = self._points(mixtures)
         terms = [(k, term) for k in range(order + 1) for term in range(2 if k else 3)]
         design = np.column_stack(
             [x * (1 - x) * (1 - 2 * x) ** k * basis(kelvin)[:, term] for k, term in terms]
         )
         interactions = np.zeros((order + 1, 4))
-        interactions[tuple(np.transpose(terms))] = least_squares(design, values - ideal.gibbs(x, kelvin))
-        return replace(ideal, interactions=interactions)
+        ends = np.array([by_x[x].coefficients() for x in (0.0, 1.0)])
+        found = Solution(LIQUID, ends, interactions, True)
+        excess = values - self._melt_gibbs(found, x, kelvin)
+        interactions[tuple(np.transpose(terms))] = least_squares(design, excess)
+        return found
+
+    @cached_property
+    def _glasses(self) -> dict[int, tuple[float, np.ndarray]]:
+        """By side: where a cooled pure melt's entropy falls to its crystal's, and its G from there down."""
+        found = {}
+        for melt in self.melts:
+            crystals = [solid for solid in self.solids.values() if self.x(solid) == self.x(melt)]
+            if self.x(melt) not in (0, 1) or not crystals:
+                continue
+            lowest = min(energy.temperatures[0] for energy in (*self.solids.values(), *self.melts))
+            own, crystal = melt.coefficients(), min(crystals, key=lambda g: float(g(lowest))).coefficients()
+            kelvin = np.geomspace(melt.temperatures[0], lowest, _SEARCH)
+            if limit := _equal_entropy(kelvin, basis(kelvin) @ (own - crystal)):
+                found[round(self.x(melt))] = limit, _shifted(crystal, basis(limit) @ (own - crystal))
+        return found
+
+    def _melt_at(self, melt: Solution, kelvin: float) -> Solution:
+        ends = melt.ends.copy()
+        for side, (limit, glass) in self._glasses.items():
+            ends[side] = glass if kelvin < limit else ends[side]
+        return replace(melt, ends=ends)
+
+    def _melt_gibbs(self, melt: Solution, x: float | np.ndarray, kelvin: np.ndarray) -> np.ndarray:
+        gibbs = melt.gibbs(x, kelvin)
+        for side, (limit, glass) in self._glasses.items():
+            gibbs += (kelvin < limit) * (x if side else 1 - x) * (basis(kelvin) @ (glass - melt.ends[side]))
+        return gibbs
+
+    @cached_property
+    def _superheated(self) -> dict[str, tuple[float, float]]:
+        """By crystal: where its entropy rises to the melt's, and how far above the melt it is there."""
+        found = {}
+        for name, solid in self.solids.items() if self.melts else ():
+            highest = max(melt.temperatures[-1] for melt in self.melts)
+            kelvin = np.geomspace(solid.temperatures[-1], max(highest, solid.temperatures[-1]), _SEARCH)
+            gaps = solid(kelvin) - self._melt_gibbs(self.melt(), self.x(solid), kelvin)
+            if limit := _equal_entropy(kelvin, gaps):
+                found[name] = limit, float(np.interp(limit, kelvin, gaps))
+        return found
+
+    def _gibbs(self, name: str, kelvin: float) -> np.ndarray:
+        """(4,): the coefficients of the perfect crystal that hold at this temperature."""
+        if name not in self._superheated or kelvin < self._superheated[name][0]:
+            return self.solids[name].coefficients()
+        melt = self._melt_at(self.melt(), kelvin).coefficients(self.x(self.solids[name]))
+        return _shifted(melt, self._superheated[name][1])
 
     def misfits(self) -> dict[str, float]:
         """The largest difference between each phase's model and its computed free energies, in eV/atom."""
         found = {name: float(np.abs(g(g.temperatures) - g.values).max()) for name, g in self.solids.items()}
         if self.melts:
             x, kelvin, values = self._points(self.melts)
-            found[LIQUID] = float(np.abs(self.melt().gibbs(x, kelvin) - values).max())
+            found[LIQUID] = float(np.abs(self._melt_gibbs(self.melt(), x, kelvin) - values).max())
         return found
 
     def doubts(self, diagram: Diagram) -> list[str]:
@@ -153,17 +215,39 @@ class Measurements:
         """(3, n): composition, temperature and value."""
         return np.hstack([[np.full(len(m.values), self.x(m)), m.temperatures, m.values] for m in melts])
 
-    def _solid(self, name: str) -> Fitted:
-        gibbs, x = self.solids[name].coefficients(), self.x(self.solids[name])
+    def _solid(self, name: str, kelvin: float) -> Smooth:
+        gibbs, x = self._gibbs(name, kelvin), self.x(self.solids[name])
         if name not in self.defects:
             return LinePhase(name, x, gibbs)
         defects = self.defects[name]
         if self.regular_ends and defects.swapped is not None and self._crystals_at(1 - x):
-            return self._terminal(name, round(x), defects.swapped)
+            return self._terminal(name, round(x), defects.swapped, kelvin)
         sites = [Sublattice(a.share, self.elements.index(a.host), _cost(a)) for a in defects.antisites]
+        if self.regular_ends and 0 < x < 1:
+            crowding = [self._crowding(name, sites, host, kelvin) for host in (0, 1)]
+            sites = [site._replace(crowding=crowding[site.host]) for site in sites]
         return AntisitePhase(name, gibbs, sites)
 
-    def _terminal(self, name: str, side: int, swapped: float) -> Solution:
+    def _crowding(self, name: str, sites: Sequence[Sublattice], host: int, kelvin: float) -> np.ndarray:
+        """(4,), and 0 unless ideal antisites on all sites of `host` would undercut the other element.
+
+        Then that end is the element's ground state, raised by what this lattice costs it at rest.
+        """
+        crystals = self._crystals_at(1.0 - host)
+        if not crystals:
+            return np.zeros(4)
+        ground = min(crystals, key=lambda crystal: self.defects[crystal].energy)
+        swaps = np.sum([site.share * site.cost for site in sites if site.host == host], axis=0)
+        ideal = self.solids[name].coefficients() + swaps - self.solids[ground].coefficients()
+        if (basis(np.union1d(*(self.solids[n].temperatures for n in (name, ground)))) @ ideal > 0).all():
+            return np.zeros(4)
+        rest = self.defects[ground].energy
+        # The lattice may be the element's own, which must not tie with it.
+        raised = max(self.defects[name].filled.get(self.elements[1 - host], rest) - rest, _NEGLIGIBLE)
+        lacking = _shifted(self._gibbs(ground, kelvin), raised) - self._gibbs(name, kelvin) - swaps
+        return lacking / sum(site.share for site in sites if site.host == host)
+
+    def _terminal(self, name: str, side: int, swapped: float, kelvin: float) -> Solution:
         """A solution with the computed dilute limit. Ideal antisites could be far too low at the other end.
 
         That end is the other element's ground state, raised by what this lattice costs it at rest. If
@@ -171,7 +255,7 @@ class Measurements:
         """
         twin = self._twin(name)
         other = twin or min(self._crystals_at(1.0 - side), key=lambda name: self.defects[name].energy)
-        near, far = self.solids[name].coefficients(), self.solids[other].coefficients()
+        near, far = self._gibbs(name, kelvin), self._gibbs(other, kelvin)
         far[0] += 0.0 if twin else swapped - self.defects[other].energy
         excess = _cost(self.defects[name].antisites[0]) - (far - near)
         if not twin:
@@ -197,6 +281,22 @@ class Measurements:
 
     def _is_second_twin(self, name: str) -> bool:
         return self.x(self.solids[name]) == 1 and self._twin(name) is not None
+
+
+def _equal_entropy(kelvin: np.ndarray, gaps: np.ndarray) -> float | None:
+    """The first of `kelvin` beyond which a phase that lies `gaps` above its rival would draw nearer again."""
+    turns = np.flatnonzero((np.diff(gaps) < -1e-12) & (gaps[:-1] > 0))
+    return float(kelvin[turns[0]]) if len(turns) else None
+
+
+def _shifted(coefficients: np.ndarray, energy: float | np.ndarray) -> np.ndarray:
+    return coefficients + energy * np.array([1.0, 0, 0, 0])
+
+
+def _joined(at: Callable[[float], Smooth], breaks: Sequence[float]) -> Fitted:
+    """`at` gives the model that holds from a temperature up to the next of `breaks`."""
+    breaks = sorted(set(breaks))
+    return Piecewise(breaks, [at(kelvin) for kelvin in (0.0, *breaks)]) if breaks else at(0.0)
 
 
 def _cost(antisite: Antisite) -> np.ndarray:

@@ -3,6 +3,7 @@
 A function of temperature alone is an array (4,) of the coefficients of 1, T, T ln T and T².
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -41,6 +42,7 @@ def mixing(x: np.ndarray) -> np.ndarray:
 
 
 _GRID_MIXING = mixing(GRID)
+_LOGITS = np.linspace(-40, 40, 1601)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,12 @@ class Solution:
     def curve(self, kelvin: float) -> Curve:
         return GRID, self._unmixed(GRID, kelvin) + units.kB * kelvin * _GRID_MIXING
 
+    def coefficients(self, x: float) -> np.ndarray:
+        """(4,) of the Gibbs energy at one composition."""
+        excess = (1 - 2 * x) ** np.arange(len(self.interactions)) @ self.interactions
+        ideal = np.array([0, units.kB * mixing(np.asarray(x)), 0, 0])
+        return (1 - x) * self.ends[0] + x * self.ends[1] + x * (1 - x) * excess + ideal
+
     def _unmixed(self, x: float | np.ndarray, kelvin: float | np.ndarray) -> np.ndarray:
         terms = basis(kelvin)
         excess = sum(terms @ row * (1 - 2 * x) ** order for order, row in enumerate(self.interactions))
@@ -78,16 +86,20 @@ class Solution:
 
 
 class Sublattice(NamedTuple):
-    """`share` of all sites, which belong to element `host` (0 or 1). A swap costs `cost` (4,), in eV."""
+    """`share` of all sites, which belong to element `host` (0 or 1). A swap costs `cost` (4,), in eV.
+
+    With a fraction y of them swapped, each of these sites costs y `cost` + y² `crowding` (4,).
+    """
 
     share: float
     host: int
     cost: np.ndarray
+    crowding: np.ndarray = np.zeros(4)
 
 
 @dataclass(frozen=True, eq=False)
 class AntisitePhase:
-    """A crystal whose antisites do not interact. `gibbs` is that of the perfect crystal."""
+    """A crystal whose antisites mix at random on each sublattice. `gibbs` is that of the perfect crystal."""
 
     name: str
     gibbs: np.ndarray
@@ -104,20 +116,48 @@ class AntisitePhase:
         shares = np.array([sites.share for sites in self.sublattices])
         gains = np.array([1 - 2 * sites.host for sites in self.sublattices])
         costs = np.array([terms @ sites.cost for sites in self.sublattices]) / thermal
+        crowding = np.array([terms @ sites.crowding for sites in self.sublattices]) / thermal
 
         def swapped(potentials: np.ndarray) -> np.ndarray:
             """The antisite fractions at differences of chemical potential, in kT."""
-            return expit(np.outer(potentials, gains) - costs)
+            drives = np.outer(potentials, gains) - costs
+            for index in np.flatnonzero(crowding):
+                pushes = np.maximum.accumulate(_LOGITS + 2 * crowding[index] * expit(_LOGITS))
+                drives[:, index] = np.interp(drives[:, index], pushes, _LOGITS, -np.inf, np.inf)
+            return expit(drives)
 
         # A coarse pass finds where the composition changes, and the fine one spends its points there.
-        coarse = np.unique((gains * costs)[:, None] + np.arange(-22.0, 23.0))
+        steps = np.arange(-22.0, 23.0)
+        coarse = np.unique(gains[:, None] * (costs[:, None] + steps + 2 * np.outer(crowding, expit(steps))))
         rises = np.abs(np.diff(swapped(coarse) @ (gains * shares)))
         arc = np.cumsum(np.append(0, np.sqrt(rises * np.diff(coarse)) + 0.005 * np.diff(coarse).clip(0, 1)))
         fine = np.interp(np.linspace(0, arc[-1], round(250 * arc[-1])), arc, coarse)
         y = swapped(np.concatenate([[-np.inf], fine, [np.inf]]))
         return self.x + y @ (gains * shares), terms @ self.gibbs + thermal * (
-            (y * costs + mixing(y)) @ shares
+            (y * (costs + y * crowding) + mixing(y)) @ shares
         )
+
+
+Smooth = LinePhase | Solution | AntisitePhase
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    """One phase whose coefficients change at the rising temperatures `breaks`, between its `pieces`."""
+
+    breaks: Sequence[float]
+    pieces: Sequence[Smooth]
+
+    @property
+    def name(self) -> str:
+        return self.pieces[0].name
+
+    @property
+    def liquid(self) -> bool:
+        return self.pieces[0].liquid
+
+    def curve(self, kelvin: float) -> Curve:
+        return self.pieces[bisect_right(self.breaks, kelvin)].curve(kelvin)
 
 
 @dataclass(frozen=True, eq=False)

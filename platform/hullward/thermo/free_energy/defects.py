@@ -1,7 +1,7 @@
 """Antisites: what it costs to put the other element on each kind of site of a crystal."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Antisite(NamedTuple):
 @dataclass(frozen=True)
 class Defects:
     """`energy` is the perfect crystal's, in eV/atom at rest; `swapped` that of an element's crystal
-    made of the other.
+    made of the other. `filled` has that of a compound's lattice made of either element, if it relaxes.
     """
 
     group: int
@@ -39,6 +39,7 @@ class Defects:
     antisites: list[Antisite]
     swapped: float | None
     notes: list[str]
+    filled: dict[str, float] = field(default_factory=dict)
 
     def to_plain(self) -> dict[str, Any]:
         return asdict(self) | {"antisites": [list(antisite) for antisite in self.antisites]}
@@ -92,7 +93,9 @@ def antisites(
             entropy += np.nan_to_num(softening) / 2
         found.append(Antisite(host, float(count / len(cell)), swapped - energy, float(units.kB * entropy)))
     end = _swapped(model, cell, other[found[0].host]) if len(found) == 1 else None
-    return Defects(space_group(crystal), energy / len(perfect), found, end, notes)
+    pure = {s: _swapped(model, cell, s) for s in elements} if len(cell.symbols.species()) > 1 else {}
+    filled = {symbol: value for symbol, value in pure.items() if value is not None}
+    return Defects(space_group(crystal), energy / len(perfect), found, end, notes, filled)
 
 
 def _swapped(model: Model, crystal: Atoms, symbol: str) -> float | None:
