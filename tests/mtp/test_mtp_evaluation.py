@@ -83,7 +83,7 @@ def test_the_design_matrix_matches_finite_differences(random_potential, triclini
     potential = random_potential(level, elements)
     large = triclinic * (3, 2, 2)
     large.rattle(0.05, seed=1)
-    frames = [bulk("Al"), triclinic, large, Atoms("Cu")]
+    frames = [bulk("Al"), triclinic, large, Atoms("Cu", cell=[3, 3, 3])]
     cells = Cells.of(frames)
 
     def predictions(**changes):

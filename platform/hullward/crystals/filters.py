@@ -19,7 +19,7 @@ _OF_COVALENT = 0.7
 SMALLEST_RADIUS, LARGEST_RADIUS = 0.3, 5.0  # Å
 
 DIMER_STRETCHES = (1.0, 1.25, 1.5, 2.0)  # of the distance at which the spheres touch
-SQUEEZED = 0.75  # of that distance, for a dimer that shows the wall behind it
+SQUEEZED = 0.65  # of that distance, for a dimer that shows the wall behind it
 _VACUUM = 8.0  # Å
 # Some dimers, such as Mo2, still attract where the spheres touch, and would leave no structure in.
 LEAST_FORCE, LEAST_ENERGY = 3.0, 2.0  # eV/Å and eV/atom
