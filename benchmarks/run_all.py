@@ -22,6 +22,7 @@ from hullward.db import server
 
 QUICK = """
 commands.py
+functions.py
 screen_speed.py
 screen_rediscovery.py krr {data}/elpasolites/stable-90.csv
 screen_rediscovery.py gp {data}/elpasolites/stable-90.csv
