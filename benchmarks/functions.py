@@ -260,6 +260,6 @@ else:
             }
             try:
                 command = [sys.executable, Path(__file__).resolve(), "--one", name]
-                subprocess.run(command, cwd=home, env=os.environ | ONE_THREAD | variables, check=False)
+                subprocess.run(command, cwd=home, env=os.environ | ONE_THREAD | variables, check=True)
             finally:
                 server.stop(Path(home).resolve())
