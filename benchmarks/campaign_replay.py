@@ -16,7 +16,7 @@ import numpy as np
 
 from hullward.crystals import get_prototype
 from hullward.db import server
-from hullward.db.connection import database
+from hullward.db.connection import close_database, database
 from hullward.db.label_tables import read_labels
 from hullward.flows.campaigns import control
 from hullward.surrogate import SiteKRR
@@ -63,6 +63,7 @@ def campaign(seed):
             control.run(control.init(Path(home, "replay.toml")), interval=0.1, workers=1)
             items = [item for record in database().rounds.find().sort("number") for item in record["items"]]
         finally:
+            close_database()
             server.stop(Path(home).resolve())
     wanted = {"-".join(sites) for sites in X[nearest]}
     return np.cumsum([item in wanted for item in items] + [0] * (given.labels - len(items)))
