@@ -10,9 +10,9 @@ from ase.optimize import BFGS
 
 from hullward.crystals import get_prototype
 from hullward.crystals.first_geometry import elpasolite
-from hullward.engines import CalculationError, make_engine
+from hullward.engines import CalculationError, make_engine, relaxation
 from hullward.engines.pairs import near_pairs
-from hullward.engines.relaxation import _hessian, _Secant
+from hullward.engines.relaxation import _newton_step, _Secant
 from hullward.engines.symmetry import symmetric_motions
 
 
@@ -50,7 +50,7 @@ def group(atoms):
 def test_free_parameters_are_those_of_the_space_group(atoms, free):
     strains, moves = symmetric_motions(atoms)
     assert (strains.shape[1], moves.shape[1]) == free
-    assert np.allclose(moves.T @ moves, np.eye(free[1]))
+    assert np.allclose((moves.T @ moves).toarray(), np.eye(free[1]))
 
 
 @pytest.mark.parametrize("make", [crystal, rattled, lambda: bulk("Ni", "hcp", 2.7, covera=1.5)])
@@ -100,4 +100,13 @@ def test_running_out_of_steps_is_a_failure():
 
 def test_the_hessian_stays_positive_on_a_long_concave_slope():
     secants = [_Secant(np.array([0.1 + 0.001 * i]), np.array([-0.01]), 0.037) for i in range(40)]
-    assert 0 < _hessian(np.array([[3.7]]), secants).item() < 1e-3
+    assert _newton_step(np.array([[3.7]]), secants, np.ones(1)).item() < -1e3
+
+
+@pytest.mark.parametrize("make", [crystal, rattled, lambda: rattled() * (1, 2, 3)])
+def test_a_sparse_hessian_takes_the_steps_of_a_dense_one(emt, monkeypatch, make):
+    dense = emt.run(make(), "full")
+    monkeypatch.setattr(relaxation, "_DENSE", 0)
+    sparse = emt.run(make(), "full")
+    assert len(sparse.path) == len(dense.path)
+    assert sparse.atoms.positions == pytest.approx(dense.atoms.positions, abs=1e-3)

@@ -5,11 +5,13 @@ atoms, rebuilt at every geometry and corrected by the gradients seen so far.
 """
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from ase import Atoms
 from scipy import sparse
-from scipy.linalg import block_diag, expm
+from scipy.linalg import expm
+from scipy.sparse.linalg import LinearOperator, cg
 
 from hullward.engines.base import CalculationError, Engine, Result, Task
 from hullward.engines.pairs import near_pairs
@@ -21,6 +23,9 @@ _SOFTEST = 0.03  # eV/Å², for motions that no spring resists
 _TRUST = 0.15  # the largest relative change of a distance in one step
 _NOISE = 3e-3  # eV/atom: a plane-wave basis and a k-point grid change in jumps with the cell
 _MEMORY = 40
+_DENSE = 400  # free parameters, up to which a dense Hessian is the quicker
+
+Springs: TypeAlias = np.ndarray | sparse.csr_array
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class _Point:
 
     result: Result
     gradient: np.ndarray
-    springs: np.ndarray
+    springs: Springs
     bond_strains: sparse.csr_array
 
 
@@ -39,13 +44,13 @@ class _Parameters:
     def __init__(self, atoms: Atoms, task: Task) -> None:
         if task == "volume":
             self.strains = np.array([[1, 1, 1, 0, 0, 0]]).T / 3**0.5
-            moves = np.zeros((3 * len(atoms), 0))
+            self.moves = sparse.csr_array((3 * len(atoms), 0))
         else:
-            self.strains, moves = symmetric_motions(atoms)
+            self.strains, self.moves = symmetric_motions(atoms)
         if task == "positions":
             self.strains = np.zeros((6, 0))
-        self.moves = sparse.csr_array(moves)
-        self.basis = sparse.csr_array(block_diag(self.strains, moves))
+        self.basis = sparse.block_diag([self.strains, self.moves], "csr")
+        self.basis.eliminate_zeros()
         self.split = self.strains.shape[1]
 
     def point(self, result: Result) -> _Point:
@@ -68,10 +73,12 @@ class _Parameters:
         shape = (len(lengths), self.basis.shape[0])
         bond_strains = sparse.csr_array((values.ravel(), columns.ravel(), rows), shape) @ self.basis
         # Every pair is listed from both ends.
-        springs = (bond_strains.T @ bond_strains.multiply(_STIFFNESS / 2 / lengths**3)).toarray()
+        springs = bond_strains.T @ bond_strains.multiply(_STIFFNESS / 2 / lengths**3)
         floor = np.full(len(gradient), _SOFTEST)
         floor[: self.split] *= len(atoms) * min(spacing, 3.0) ** 2
-        return _Point(result, gradient, springs + np.diag(floor), bond_strains)
+        if len(floor) <= _DENSE:
+            return _Point(result, gradient, springs.toarray() + np.diag(floor), bond_strains)
+        return _Point(result, gradient, (springs + sparse.diags_array(floor)).tocsr(), bond_strains)
 
     def size(self, point: _Point, step: np.ndarray) -> float:
         """The largest relative change that a step makes; a displacement counts against 3 Å."""
@@ -101,12 +108,12 @@ class _Secant:
     modelled: float
 
 
-def _hessian(springs: np.ndarray, secants: list[_Secant]) -> np.ndarray:
-    """The springs, scaled to the measured stiffness and corrected by damped BFGS updates."""
+def _newton_step(springs: Springs, secants: list[_Secant], gradient: np.ndarray) -> np.ndarray:
+    """The Hessian is the springs, scaled to the measured stiffness and corrected by damped BFGS updates."""
     ratios = [np.clip(s.step @ s.change / s.modelled, 0.2, 5) for s in secants]
     scale = np.exp(np.log(ratios).mean()) if ratios else 1
     # Each update adds one outer product and takes away another. All are summed at the end.
-    updates, signs = np.zeros((2 * len(secants), len(springs))), np.tile([1.0, -1.0], len(secants))
+    updates, signs = np.zeros((2 * len(secants), len(gradient))), np.tile([1.0, -1.0], len(secants))
     for index, secant in enumerate(secants):
         step, stretched = secant.step, springs @ secant.step
         # Bonds stiffen as they shorten, so what was measured elsewhere is carried to this geometry.
@@ -119,7 +126,12 @@ def _hessian(springs: np.ndarray, secants: list[_Secant]) -> np.ndarray:
             share = 0.8 * curvature / (curvature - measured)
             change = share * change + (1 - share) * expected
         updates[2 * index : 2 * index + 2] = change / np.sqrt(step @ change), expected / np.sqrt(curvature)
-    return scale * springs + signs * updates.T @ updates
+    if isinstance(springs, np.ndarray):
+        return -np.linalg.solve(scale * springs + signs * updates.T @ updates, gradient)
+    hessian = LinearOperator(
+        springs.shape, lambda v: scale * (springs @ v) + signs * (updates @ v) @ updates, dtype=float
+    )
+    return -cg(hessian, gradient, rtol=1e-7, M=sparse.diags_array(1 / springs.diagonal()))[0]
 
 
 def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
@@ -134,7 +146,7 @@ def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
     secants: list[_Secant] = []
     trust = _TRUST
     while True:
-        step = -np.linalg.solve(_hessian(here.springs, secants[-_MEMORY:]), here.gradient)
+        step = _newton_step(here.springs, secants[-_MEMORY:], here.gradient)
         gain = -0.5 * step @ here.gradient / len(atoms)
         force, stress = parameters.residuals(here)
         # Before any stiffness has been measured, the springs may be too stiff.
@@ -151,7 +163,7 @@ def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
         step *= min(1, trust / size)
         steps.append(engine.step(parameters.moved(here.result.atoms, step), steps))
         there = parameters.point(steps[-1])
-        modelled = step @ (here.springs + there.springs) @ step / 2
+        modelled = step @ (here.springs @ step + there.springs @ step) / 2
         secants.append(_Secant(step, there.gradient - here.gradient, modelled))
         rose = there.result.energy - here.result.energy > _NOISE * len(atoms)
         # A rise that the gradients do not bear out is a jump of the basis or the grid, not an overshoot.

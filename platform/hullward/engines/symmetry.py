@@ -6,6 +6,7 @@ import numpy as np
 import spglib
 from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress, voigt_6_to_full_3x3_stress
+from scipy import sparse
 from scipy.linalg import orth
 from scipy.spatial import cKDTree
 
@@ -26,7 +27,7 @@ def operations(atoms: Atoms) -> tuple[np.ndarray, np.ndarray]:
     return found["rotations"], found["translations"]
 
 
-def symmetric_motions(atoms: Atoms) -> tuple[np.ndarray, np.ndarray]:
+def symmetric_motions(atoms: Atoms) -> tuple[np.ndarray, sparse.csr_array]:
     """Orthonormal bases of the symmetric strains (6, s), over `STRAINS`, and displacements (3n, d)."""
     rotations, translations = operations(atoms)
     lattice = atoms.cell[:].T
@@ -36,19 +37,25 @@ def symmetric_motions(atoms: Atoms) -> tuple[np.ndarray, np.ndarray]:
 
     fractional = atoms.get_scaled_positions()
     sites = cKDTree(fractional % 1, boxsize=1)
-    displacements = [np.zeros((3 * len(atoms), 0))]
+    blocks, orbits = [], []
     seen = np.zeros(len(atoms), bool)
     for atom in range(len(atoms)):
         if seen[atom]:
             continue
         images = sites.query(rotations @ fractional[atom] + translations)[1]
         seen[images] = True
+        orbit, places = np.unique(images, return_inverse=True)
         # Averaging a move of this atom over the group leaves the part that its site allows.
-        moves = np.zeros((len(atoms), 3, 3))
-        np.add.at(moves, images, cartesian / np.sum(images == atom))
+        moves = np.zeros((len(orbit), 3, 3))
+        np.add.at(moves, places, cartesian / np.sum(images == atom))
         vectors, weights, _ = np.linalg.svd(moves.reshape(-1, 3), full_matrices=False)
-        displacements.append(vectors[:, weights > 0.1])
-    return strains, np.hstack(displacements)
+        blocks.append(vectors[:, weights > 0.1])
+        orbits.append(orbit)
+    by_orbit = sparse.coo_array(sparse.block_diag(blocks))
+    rows = (3 * np.concatenate(orbits)[:, None] + np.arange(3)).ravel()[by_orbit.row]
+    return strains, sparse.csr_array(
+        (by_orbit.data, (rows, by_orbit.col)), (3 * len(atoms), by_orbit.shape[1])
+    )
 
 
 def on_strains(stress: np.ndarray) -> np.ndarray:
