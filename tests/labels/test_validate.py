@@ -154,6 +154,9 @@ def test_phonons_on_request(validate, tmp_path):
     gamma = pd.read_csv(tmp_path / "out/phonons/CuAu-gamma.csv").frequency
     assert list(gamma) == pytest.approx(reloaded.qpoints.frequencies[0], abs=0.01)
 
+    validate("CuAu", "--calculator", "emt", "--prototype", "rocksalt")
+    assert not list((tmp_path / "out/phonons").iterdir()), "they belong to another method"
+
 
 def test_a_failed_second_start_gets_no_properties_of_the_first(db, tmp_path):
     values = {"CuAu": {"gap": 1.0, **{kind: [0.1, -0.1] for kind in ("bader", "hirshfeld", "voronoi")}}}

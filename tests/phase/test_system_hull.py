@@ -77,6 +77,8 @@ def test_command_agrees_with_published_distances(db, cli, shared, tmp_path):
     expected = dict(zip(published.formula.map(reduced), published.e_decomp.clip(lower=0), strict=True))
     found = dict(zip(ours.formula.map(reduced), ours.e_above_hull, strict=True))
     assert len(expected) > 20 and found == pytest.approx(expected | {"Mg": 0, "Al": 0, "Ca": 0}, abs=2e-5)
+    [note] = json.loads((tmp_path / "summary.json").read_text())["notes"]
+    assert note.count("Mg149") == 2 and not gather(["Al", "Ca"]).notes
     assert (tmp_path / "hull.pdf").read_bytes().startswith(b"%PDF")
     assert "CaAl2" in json.loads((tmp_path / "summary.json").read_text())["stable"]
 

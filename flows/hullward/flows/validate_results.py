@@ -32,6 +32,13 @@ COLUMNS = (
     *("e_above_reference_hull", "e_form_reference_scale", "e_form_known"),
     *("volume", "starts", "steps", "seconds", "method", "structure", "failure"),
 )
+# By formula. Any that an earlier run left would be read as this one's.
+_CELL, _MODES, _PHONOPY, _CHARGES = _FILES = (
+    "structures/{}.cif",
+    "phonons/{}-gamma.csv",
+    "phonons/{}.yaml",
+    "charges.csv",
+)
 
 
 @dataclass(frozen=True)
@@ -83,12 +90,10 @@ def validate(
     sites = candidates.prototype.sites
     for row in rows:
         row |= candidates.notes.get(tuple(row[site] for site in sites), {})
+        for name in _FILES:
+            (out / name.format(row["formula"])).unlink(missing_ok=True)
         if "structure" in row:
-            write_structure(
-                out / "structures" / f"{row['formula']}.cif", next(load_structures([row["structure"]]))
-            )
-    # One left by an earlier run would be read as this one's.
-    (out / "charges.csv").unlink(missing_ok=True)
+            write_structure(out / _CELL.format(row["formula"]), next(load_structures([row["structure"]])))
     if properties:
         _add_properties(results[1], rows, out)
     _write_table(out, rows, sites)
@@ -106,15 +111,15 @@ def _add_properties(result: str, rows: list[Row], out: Path) -> None:
         if phonons := found.get("phonons"):
             row |= {"phonons": phonons["verdict"], "lowest_frequency": phonons["lowest_frequency"]}
             modes = ({"frequency": frequency} for frequency in phonons["gamma_frequencies"])
-            write_table(out / "phonons" / f"{row['formula']}-gamma.csv", modes, ["frequency"])
+            write_table(out / _MODES.format(row["formula"]), modes, ["frequency"])
         if "bader" in found:
             for index, symbol in enumerate(next(load_structures([row["structure"]])).symbols):
                 atom = {"formula": row["formula"], "atom": index + 1, "element": symbol}
                 charges.append(atom | {kind: found[kind][index] for kind in CHARGES})
     if charges:
-        write_table(out / "charges.csv", charges, ["formula", "atom", "element", *CHARGES])
+        write_table(out / _CHARGES, charges, ["formula", "atom", "element", *CHARGES])
     for formula, text in store.load_arrays(record.arrays).items():
-        write_atomically(out / "phonons" / f"{formula}.yaml", text.item())
+        write_atomically(out / _PHONOPY.format(formula), text.item())
 
 
 def _write_table(out: Path, rows: list[Row], sites: Sequence[str]) -> None:

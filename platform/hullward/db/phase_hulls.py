@@ -96,6 +96,11 @@ def gather(
             if screen:
                 raise
             notes.append(f"The last screen's predictions are left out: {error}")
+    if offset := [e.formula for e in entries if e.source == BUNDLED and "Mg149" in e.formula]:
+        notes.append(
+            f"{BUNDLED} has {' and '.join(offset)} as published, too low beside its pure magnesium. Quote "
+            "neither their stability nor the chemical potentials that they fix"
+        )
     return _gathered(elements, entries, scale, credits, notes)
 
 
