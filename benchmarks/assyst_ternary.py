@@ -12,7 +12,7 @@ from pathlib import Path
 from public_data import MEAM, hullward, write_phase
 
 MODES = {"paper": "--mode paper --crystals 2100 --robust 0", "active": "--mode active"}
-DIAGRAMS = {"Mg-Ca": (["CaMg2"], 600, 1300), "Al-Ca": (["CaAl2", "CaAl4"], 800, 1500)}
+DIAGRAMS = {"Mg-Ca": (["CaMg2"], 600, 1500), "Al-Ca": (["CaAl2", "CaAl4"], 800, 1500)}
 PROTOCOL = "--atoms 120 --steps 2400 --repeats 2 --defects none --samples 16"
 
 out, parts = Path(sys.argv[1]), sys.argv[2:] or [*MODES, *DIAGRAMS]

@@ -7,6 +7,7 @@ WORDs, only the rows whose name holds one are timed, after the import and the fi
 """
 
 import ctypes
+import itertools
 import os
 import resource
 import shlex
@@ -27,7 +28,7 @@ from hullward.programs import install
 
 
 class Row(NamedTuple):
-    """`{n}` in the command is the size, which is `usual` or ten times that."""
+    """`{n}` in the command is the size, which is `usual` or ten times that. `{crystals}` are as many."""
 
     name: str
     usual: int
@@ -39,6 +40,10 @@ class Row(NamedTuple):
 SCREEN = "screen --labels table.csv --scale pbe --prototype perovskite --out screen"
 MTP, PEER = "fit/potential.almtp", f"python {Path(__file__).with_name('command_peers.py')}"
 PROTOCOL = f"--potential {MTP} --atoms 108 --repeats 2 --max-dissipation 1 --steps {{n}}"
+MELTS = "--temperatures 700 1200 --atoms 108 --steps 1500 --repeats 2 --defects none --max-dissipation 1"
+CRYSTALS = [
+    "-".join(sites) for sites in itertools.permutations(["Al", "Ni", "Cu", "Pd", "Ag", "Pt", "Au"], 3)
+]
 CAMPAIGN = """name = "trial"
 elements = {elements}
 screen = {{prototype = "perovskite", replay = "table.csv", max_hull = 0.5}}
@@ -47,6 +52,7 @@ budget = {{labels = {labels}, batch = {batch}}}
 ROWS = [Row(*row) for row in (
     ("import", 500, "structures", "import cells.extxyz --name cells", "ase convert cells.extxyz cells.db"),
     ("mtp fit", 500, "structures", "mtp fit --dataset cells --name alloy --out fit"),
+    ("mtp export", 500, "structures", "mtp export alloy --out exported"),
     ("export", 500, "structures", "export out.extxyz --dataset cells", "ase convert cells.db peer.extxyz"),
     ("mtp convert", 500, "structures", "mtp convert cells.extxyz --to out.cfg --elements Al Mg"),
     ("mtp errors", 500, "structures", f"mtp errors {MTP} cells.cfg", f"mlp check_errors {MTP} cells.cfg"),
@@ -60,6 +66,9 @@ ROWS = [Row(*row) for row in (
         f"{PEER} label other.extxyz {EAM} static"),
     ("label --task full", 20, "structures", f"label few.extxyz --task full --potential {EAM}",
         f"{PEER} label few.extxyz {EAM} full"),
+    ("label --submit", 500, "structures", f"label cells.extxyz --potential {EAM} --submit"),
+    ("worker", 500, "structures", "worker"),
+    ("validate", 10, "crystals", "validate {crystals} --prototype perovskite --calculator emt --out checked"),
     ("screen --model krr", 1000, "labels", f"{SCREEN} --model krr"),
     ("screen", 1000, "labels", SCREEN),
     ("screen, repeated", 1000, "labels", SCREEN),
@@ -74,6 +83,7 @@ ROWS = [Row(*row) for row in (
     ("campaign run", 10, "labels", "campaign run trial"),
     ("campaign status", 10, "labels", "campaign status trial --out status"),
     ("free-energy", 240, "steps", f"free-energy Al {PROTOCOL} --temperatures 300 400 --out gibbs"),
+    ("diagram", 8, "samples", f"diagram Al-Mg --potential {EAM} {MELTS} --samples {{n}} --out diagram"),
     ("assyst", 40, "labels",
         f"assyst Al --potential {EAM} --budget {{n}} --max-atoms 6 --no-verify --out run"),
     ("verify", 200, "steps",
@@ -141,7 +151,8 @@ def workplace(scale):
 def measure(row, folder, scale):
     mongod = psutil.Process(int((folder / "home/db/mongod.lock").read_text()))
     before = sum(mongod.cpu_times()[:2])
-    seconds, peak = run(folder, "hullward " + row.command.format(n=row.usual * scale))
+    size = row.usual * scale
+    seconds, peak = run(folder, "hullward " + row.command.format(n=size, crystals=" ".join(CRYSTALS[:size])))
     seconds += sum(mongod.cpu_times()[:2]) - before
     peer = f"{run(folder, row.peer)[0]:.1f}" if row.peer else ""
     return f"{seconds:.1f} | {peak:.0f} | {peer}"

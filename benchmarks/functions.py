@@ -9,10 +9,12 @@ the loading of compiled code that its preparation has not needed. Times are CPU 
 import itertools
 import os
 import resource
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from functools import cache, partial
 from pathlib import Path
 
@@ -216,6 +218,27 @@ def _(n):
     engine = make_engine("lammps", ["Al", "Mg"], files=[EAM])
     method = label_structures([bulk("Al"), bulk("Mg"), *alloy_cells(n, seed=n)], engine).method
     return partial(db.connect().phase_diagram, "Al-Mg", reference="none", methods=[method], predictions=False)
+
+
+@case("hullward serve", 1000, "labels")
+def _(n):
+    """From its start to the answer to one query."""
+    imported(n)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call():
+        command = [Path(sys.executable).with_name("hullward"), "serve", "--port", str(port)]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            try:
+                while process.poll() is None and not psutil.Process(process.pid).net_connections("tcp"):
+                    time.sleep(0.2)
+                direct.open(f"http://127.0.0.1:{port}/v1/structures?filter=nsites=8").read()
+            finally:
+                process.terminate()
+
+    return call
 
 
 def cpu_seconds():
