@@ -76,6 +76,12 @@ def test_the_active_mode_keeps_its_budget_goes_on_when_it_is_raised_and_gives_a_
     first = set(db.labels.distinct("_id"))
     assert len(first) == summary_of(tmp_path)["spent"]["calls"] == 55
 
+    cli(*command, "--budget", 58, "--no-verify")
+    assert (
+        summary_of(tmp_path)["spent"]["calls"] == 55
+        and summary_of(tmp_path)["ended"] == "the budget is spent"
+    )
+
     cli(*command, "--budget", 80, "--parts", "bulk", "hulls")
     summary = summary_of(tmp_path)
     assert summary["spent"]["calls"] == 80 and [r["items"] for r in summary["rounds"]] == [31, 24, 25]

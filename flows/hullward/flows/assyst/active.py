@@ -18,13 +18,17 @@ from hullward.progress import log
 
 CALLS_PER_ELEMENT = 1000  # the default budget
 _BATCH_PER_ELEMENT, _GROWTH = 25, 0.4
-_SATED = 1 / 8  # A round that fills no more of its batch is the last.
+_SATED = 1 / 8  # of a batch: so few labels are not worth another fit
 
 
 def batch_size(run: Run, taken: int, budget: int) -> int:
     """Only the last batch depends on the budget, so a run can go on when it is raised."""
     usual = max(_BATCH_PER_ELEMENT * len(run.recipe.elements), round(_GROWTH * taken))
     return min(budget - taken, usual + (0 if taken else len(Probes(run, walled=True).made)))
+
+
+def _is_spent(run: Run, taken: int, budget: int) -> bool:
+    return budget - taken <= _SATED * batch_size(run, taken, 10**9)
 
 
 def least_budget(run: Run) -> int:
@@ -58,7 +62,8 @@ def next_round(
         raise HullwardError(
             f"every calculation of the first round failed ({causes}). Once the cause is removed, add --retry"
         )
-    if len(taken) >= budget or (rounds and len(rounds[-1]["items"]) <= _SATED * rounds[-1].get("room", 0)):
+    sated = rounds and len(rounds[-1]["items"]) <= _SATED * rounds[-1].get("room", 0)
+    if sated or _is_spent(loaded, len(taken), budget):
         return Response(output=_training_set(loaded, rounds, taken, budget))
 
     def plan() -> dict[str, Any]:
@@ -93,5 +98,7 @@ def _training_set(run: Run, rounds: list[dict[str, Any]], taken: list[str], budg
         rows,
         map(run.static, taken),
         rounds=[{**planned, "items": len(planned["items"])} for planned in rounds],
-        ended="the budget is spent" if len(taken) >= budget else "selection asks for little more",
+        ended="the budget is spent"
+        if _is_spent(run, len(taken), budget)
+        else "selection asks for little more",
     )
