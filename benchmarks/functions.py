@@ -137,13 +137,23 @@ def _(n):
     return lambda: list(mtp.read_cfg("cells.cfg", ["Al", "Mg"]))
 
 
-for task, usual in (("static", 1000), ("full", 100)):
+for task, usual in (("static", 1000), ("full", 500)):
 
     @case(f'Engine.run(atoms, "{task}")', usual, "atoms")
     def _(n, task=task):
         from hullward.engines import make_engine
 
         return partial(make_engine("lammps", ["Al", "Mg"], files=[EAM]).run, rattled(n), task)
+
+
+@case("the same, around a vacancy", 500, "atoms")
+def _(n):
+    from ase.build import bulk
+
+    from hullward.engines import make_engine
+
+    cell = bulk("Al", cubic=True) * (5, 5, n // 100)
+    return partial(make_engine("lammps", ["Al", "Mg"], files=[EAM]).run, cell[1:], "full")
 
 
 def rattled(atoms):

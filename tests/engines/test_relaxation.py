@@ -13,7 +13,7 @@ from hullward.crystals.first_geometry import elpasolite
 from hullward.engines import CalculationError, make_engine, relaxation
 from hullward.engines.pairs import near_pairs
 from hullward.engines.relaxation import _newton_step, _Secant
-from hullward.engines.symmetry import symmetric_motions
+from hullward.engines.symmetry import TOLERANCE, operations, symmetric_motions
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,16 @@ def test_free_parameters_are_those_of_the_space_group(atoms, free):
     strains, moves = symmetric_motions(atoms)
     assert (strains.shape[1], moves.shape[1]) == free
     assert np.allclose((moves.T @ moves).toarray(), np.eye(free[1]))
+
+
+@pytest.mark.parametrize("symbol", ["Cu", "Mg", "Si", "Fe"])
+@pytest.mark.parametrize("vacant", [[], [0], [0, 5]])
+def test_large_cells_have_the_operations_that_spglib_finds_unaided(symbol, vacant):
+    atoms = bulk(symbol) * (4, 4, 4 if len(bulk(symbol)) == 1 else 2)
+    del atoms[vacant]
+    atoms.rattle(TOLERANCE / 20, seed=0)
+    unaided = spglib.get_symmetry((atoms.cell[:], atoms.get_scaled_positions(), atoms.numbers), TOLERANCE)
+    assert sorted(operations(atoms)[0].tolist()) == sorted(unaided["rotations"].tolist())
 
 
 @pytest.mark.parametrize("make", [crystal, rattled, lambda: bulk("Ni", "hcp", 2.7, covera=1.5)])

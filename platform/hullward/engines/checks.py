@@ -9,7 +9,7 @@ from hullward.errors import InputError
 
 CLOSEST = 0.5  # Å; H2 is 0.74 Å long
 MAX_ATOMS = 100_000
-MAX_MOVING_ATOMS = 1000  # a relaxation keeps a dense Hessian
+MAX_MOVING_ATOMS = 10_000  # a relaxation keeps every step
 MAX_LENGTH = 1000.0  # Å
 PARTIAL = "it has partial occupancies. Make an ordered structure first, as with pymatgen's transformations"
 

@@ -10,7 +10,10 @@ from scipy import sparse
 from scipy.linalg import orth
 from scipy.spatial import cKDTree
 
+from hullward.engines.pairs import near_pairs
+
 TOLERANCE = 1e-4  # Å
+_LARGE = 50  # atoms
 
 # The six symmetric strains in Voigt order, orthonormal as 3×3 matrices.
 STRAINS = np.array([voigt_6_to_full_3x3_stress(row) for row in np.diag([1, 1, 1, *[0.5**0.5] * 3])])
@@ -18,13 +21,28 @@ STRAINS = np.array([voigt_6_to_full_3x3_stress(row) for row in np.diag([1, 1, 1,
 
 def operations(atoms: Atoms) -> tuple[np.ndarray, np.ndarray]:
     """Rotations (n, 3, 3) and translations (n, 3) in fractional coordinates. Spins count as species."""
-    species = np.column_stack([atoms.numbers, atoms.get_initial_magnetic_moments().round(3)])
-    kinds = np.unique(species, axis=0, return_inverse=True)[1].ravel()
+    traits = [atoms.numbers, atoms.get_initial_magnetic_moments().round(3)]
+    if len(atoms) > _LARGE:
+        traits.append(_surroundings(atoms))
+    kinds = np.unique(np.column_stack(traits), axis=0, return_inverse=True)[1].ravel()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         found = spglib.get_symmetry((atoms.cell[:], atoms.get_scaled_positions(), kinds.tolist()), TOLERANCE)
     if found is None:
         return np.eye(3, dtype=int)[None], np.zeros((1, 3))
     return found["rotations"], found["translations"]
+
+
+def _surroundings(atoms: Atoms) -> np.ndarray:
+    """(n,) classes of atoms by how crowded they are. Equivalent atoms always share one.
+
+    spglib tries to map one atom of the rarest kind onto each other one. Around a vacancy nearly all of them
+    nearly fit, which takes a time of n³ unless the vacancy's neighbours are a kind of their own.
+    """
+    reach = min(1.5 * (atoms.get_volume() / len(atoms)) ** (1 / 3), 5.0)
+    first, _, vectors = near_pairs(atoms, reach)
+    crowding = np.bincount(first, reach - np.linalg.norm(vectors, axis=1), len(atoms))
+    ordered = np.sort(crowding)
+    return np.searchsorted(ordered[1:][np.diff(ordered) > 1000 * TOLERANCE], crowding, "right")
 
 
 def symmetric_motions(atoms: Atoms) -> tuple[np.ndarray, sparse.csr_array]:
