@@ -11,7 +11,7 @@ Al–Mg at level 12, with a MEAM potential standing in for DFT. The series are
     weighted the same labels, with the weights that the active mode gives to low energies
 
 All but `active` are fitted as in the paper, with no robust loss. Stored results are reused.
- `seed=N` changes the seed.
+Each row is the mean over the seeds, which `seeds=1,2,3` sets.
 """
 
 import sys
@@ -41,7 +41,7 @@ series = {
     name: list(map(int, sizes.split(",")))
     for name, sizes in (word.split("=") for word in sys.argv[1:] or SERIES.split())
 }
-(seed,) = series.pop("seed", [1])
+seeds = series.pop("seeds", [1, 2, 3])
 engine, coarse = (make_engine("lammps", ELEMENTS, preset, files=MEAM) for preset in ("accurate", "coarse"))
 gamma_sites = [(0, 0, 0), (0.324, 0.324, 0.324), (0.358, 0.358, 0.039), (0.095, 0.095, 0.273)]
 compounds = [
@@ -56,17 +56,17 @@ verifier = VerifyMaker(
 )
 
 
-def train(maker, **settings):
+def train(maker, seed, **settings):
     settings = {"max_atoms": MAX_ATOMS, "robust": 0 if maker.mode == "paper" else None} | settings
     recipe = Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, seed=seed, **settings)
     output = run_flow(maker.make(Run(recipe, engine, coarse)))
     return output["model"], load_plain(output["account"])
 
 
-def run(name, size):
+def run(name, size, seed):
     """The model, and the calls that it took."""
     if name in ("labels", "weighted"):
-        _, account = train(AssystMaker(mode="paper"), crystals=max(series["subset"]))
+        _, account = train(AssystMaker(mode="paper"), seed, crystals=max(series["subset"]))
         labels = np.random.default_rng(seed).permutation(np.repeat(*dataset_members(account["dataset"])))
         dataset = freeze_dataset("random labels", labels[:size].tolist())
         if name == "weighted":
@@ -75,21 +75,27 @@ def run(name, size):
             Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, robust=0).fitter().make(dataset)
         ), size
     if name == "active":
-        model, account = train(AssystMaker(budget=size))
+        model, account = train(AssystMaker(budget=size), seed)
     else:
         model, account = train(
-            AssystMaker(mode="paper"), **{"crystals" if name == "subset" else "max_atoms": size}
+            AssystMaker(mode="paper"), seed, **{"crystals" if name == "subset" else "max_atoms": size}
         )
     return model, account["spent"]["calls"]
 
 
-print("series", "size", "calls", *QUANTITIES, "geometric mean", "failed", "grades above 1", sep=" | ")
+def measure(name, size, seed):
+    model, calls = run(name, size, seed)
+    summary, _ = load_verification(run_flow(verifier.make({"model": model}, engine, ELEMENTS, phases)))
+    errors = [summary["errors"][quantity]["mae"] or np.inf for quantity in QUANTITIES]
+    failed = sum(summary["errors"][quantity]["failed"] for quantity in QUANTITIES)
+    return calls, *errors, failed, np.exp(np.log(errors).mean())
+
+
+print("series", "size", "calls", *QUANTITIES, "failed", "geometric mean", "its range", sep=" | ")
 for name, sizes in series.items():
     for size in sizes:
-        model, calls = run(name, size)
-        summary, _ = load_verification(run_flow(verifier.make({"model": model}, engine, ELEMENTS, phases)))
-        errors = [summary["errors"][quantity]["mae"] or np.inf for quantity in QUANTITIES]
-        failed = sum(summary["errors"][quantity]["failed"] for quantity in QUANTITIES)
-        figures = (f"{value:.3g}" for value in (*errors, np.exp(np.log(errors).mean())))
-        above = f"{summary['grades']['test set']['above_1']:.0%}"
-        print(name, size, calls, *figures, failed, above, sep=" | ", flush=True)
+        rows = np.array([measure(name, size, seed) for seed in seeds])
+        means, extent = rows.mean(axis=0), f"{rows[:, -1].min():.1f} to {rows[:, -1].max():.1f}"
+        print(
+            name, size, round(means[0]), *(f"{mean:.3g}" for mean in means[1:]), extent, sep=" | ", flush=True
+        )
