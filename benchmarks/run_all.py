@@ -32,6 +32,7 @@ surrogate_speed.py
 surrogate_speed.py large
 label_throughput.py
 mtp_speed.py
+mtp_speed.py threads
 mtp_training.py
 mtp_scaling.py
 mtp_accuracy.py
@@ -63,7 +64,10 @@ def run(line, out):
     name = re.sub(r"\W+", "_", line.partition("{")[0].replace(".py", "")).strip("_")
     print(f"\n# {line}", flush=True)
     with tempfile.TemporaryDirectory() as home:
-        environment = os.environ | {"HULLWARD_HOME": home, "HULLWARD_URI": "", "OPENBLAS_NUM_THREADS": "1"}
+        places = {"HULLWARD_HOME": home, "HULLWARD_URI": "", "HULLWARD_DATA": str(DATA / "elpasolites")}
+        # The screen and its peers may use every core.
+        threads = {} if line.startswith(("screen_", "surrogate_")) else {"OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | places | threads
         command = [sys.executable, Path(__file__).with_name(script), *words]
         try:
             done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
