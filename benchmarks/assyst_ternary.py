@@ -1,6 +1,6 @@
 """Mg–Al–Ca at the paper's breadth, with a MEAM potential standing in for DFT.
 
-    python benchmarks/assyst_ternary.py OUT [paper] [active] [Mg-Ca] [Al-Ca] [Mg-Ca-engine] [Al-Ca-engine]
+    python benchmarks/assyst_ternary.py OUT [paper] [active] [Mg-Ca] [Al-Ca] [Al-Ca-engine]
 
 `paper` is the recipe on 2,100 crystals, and `active` the default mode; both end with the whole verification.
 The others are diagrams in small cells, with line phases: of the potential that `active` has left in OUT, and
@@ -19,7 +19,7 @@ PROTOCOL = "--atoms 120 --steps 2400 --repeats 2 --defects none --samples 16"
 
 out, parts = (
     Path(sys.argv[1]),
-    sys.argv[2:] or [*MODES, *DIAGRAMS, *(f"{system}-engine" for system in DIAGRAMS)],
+    sys.argv[2:] or [*MODES, *DIAGRAMS, "Al-Ca-engine"],
 )
 files = {formula: write_phase(formula, out) for formula in ("Mg17Al12", "CaAl2", "CaMg2", "CaAl4")}
 for part in parts:
