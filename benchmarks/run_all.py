@@ -32,7 +32,6 @@ surrogate_speed.py
 surrogate_speed.py large
 label_throughput.py
 mtp_speed.py
-mtp_speed.py threads
 mtp_training.py
 mtp_scaling.py
 mtp_accuracy.py
