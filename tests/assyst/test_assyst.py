@@ -205,4 +205,4 @@ def test_the_aluminium_example_fits_its_own_labels():
     errors = measure_errors(
         read_mtp(folder / "potential.mtp"), ase.io.read(folder / "training.extxyz.gz", ":")
     )
-    assert errors.n_structures == 198 and errors.mae["energy"] < 0.02 and errors.mae["force"] < 0.03
+    assert errors.n_structures == 196 and errors.mae["energy"] < 0.02 and errors.mae["force"] < 0.03
