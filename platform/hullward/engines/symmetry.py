@@ -69,7 +69,7 @@ def symmetric_motions(atoms: Atoms) -> tuple[np.ndarray, sparse.csr_array]:
         vectors, weights, _ = np.linalg.svd(moves.reshape(-1, 3), full_matrices=False)
         blocks.append(vectors[:, weights > 0.1])
         orbits.append(orbit)
-    by_orbit = sparse.coo_array(sparse.block_diag(blocks))
+    by_orbit = sparse.block_diag([sparse.coo_array(blocks[0]), *blocks[1:]], "coo")
     rows = (3 * np.concatenate(orbits)[:, None] + np.arange(3)).ravel()[by_orbit.row]
     return strains, sparse.csr_array(
         (by_orbit.data, (rows, by_orbit.col)), (3 * len(atoms), by_orbit.shape[1])
