@@ -32,13 +32,8 @@ COLUMNS = (
     *("e_above_reference_hull", "e_form_reference_scale", "e_form_known"),
     *("volume", "starts", "steps", "seconds", "method", "structure", "failure"),
 )
-# By formula. Any that an earlier run left would be read as this one's.
-_CELL, _MODES, _PHONOPY, _CHARGES = _FILES = (
-    "structures/{}.cif",
-    "phonons/{}-gamma.csv",
-    "phonons/{}.yaml",
-    "charges.csv",
-)
+# A crystal's files, by its formula.
+_CELL, _MODES, _PHONOPY = "structures/{}.cif", "phonons/{}-gamma.csv", "phonons/{}.yaml"
 
 
 @dataclass(frozen=True)
@@ -88,9 +83,11 @@ def validate(
     results = run_flow(Flow([*flows], output=[flow.output for flow in flows], name=maker.name))
     rows = load_rows(results[0])
     sites = candidates.prototype.sites
+    # Files left by an earlier run would be read as this one's.
+    (out / "charges.csv").unlink(missing_ok=True)
     for row in rows:
         row |= candidates.notes.get(tuple(row[site] for site in sites), {})
-        for name in _FILES:
+        for name in (_CELL, _MODES, _PHONOPY):
             (out / name.format(row["formula"])).unlink(missing_ok=True)
         if "structure" in row:
             write_structure(out / _CELL.format(row["formula"]), next(load_structures([row["structure"]])))
@@ -117,7 +114,7 @@ def _add_properties(result: str, rows: list[Row], out: Path) -> None:
                 atom = {"formula": row["formula"], "atom": index + 1, "element": symbol}
                 charges.append(atom | {kind: found[kind][index] for kind in CHARGES})
     if charges:
-        write_table(out / _CHARGES, charges, ["formula", "atom", "element", *CHARGES])
+        write_table(out / "charges.csv", charges, ["formula", "atom", "element", *CHARGES])
     for formula, text in store.load_arrays(record.arrays).items():
         write_atomically(out / _PHONOPY.format(formula), text.item())
 

@@ -23,12 +23,16 @@ _SATED = 1 / 8  # of a batch: so few labels are not worth another fit
 
 def batch_size(run: Run, taken: int, budget: int) -> int:
     """Only the last batch depends on the budget, so a run can go on when it is raised."""
+    return min(budget - taken, _whole_batch(run, taken))
+
+
+def _whole_batch(run: Run, taken: int) -> int:
     usual = max(_BATCH_PER_ELEMENT * len(run.recipe.elements), round(_GROWTH * taken))
-    return min(budget - taken, usual + (0 if taken else len(Probes(run, walled=True).made)))
+    return usual + (0 if taken else len(Probes(run, walled=True).made))
 
 
 def _is_spent(run: Run, taken: int, budget: int) -> bool:
-    return budget - taken <= _SATED * batch_size(run, taken, 10**9)
+    return budget - taken <= _SATED * _whole_batch(run, taken)
 
 
 def least_budget(run: Run) -> int:
