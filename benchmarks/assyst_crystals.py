@@ -18,8 +18,8 @@ from pymatgen.optimization.neighbors import find_points_in_spheres
 from pyxtal.symmetry import Group
 
 from hullward.crystals import random_crystals
-from hullward.crystals.filters import aspect_ratio
-from hullward.crystals.generation import stoichiometries
+from hullward.crystals.random.filters import aspect_ratio
+from hullward.crystals.random.generation import stoichiometries
 
 RADII = {"Mg": 0.9, "Al": 0.95, "Ca": 1.15}
 warnings.simplefilter("ignore")

@@ -11,7 +11,7 @@ from ase import Atoms
 from ase.build import bulk
 
 from hullward.crystals import get_prototype
-from hullward.crystals.first_geometry import elpasolite
+from hullward.crystals.prototypes.first_geometry import elpasolite
 from hullward.db import store
 from hullward.engines import make_engine
 from hullward.flows.label import label_structures

@@ -63,7 +63,7 @@ def screened(top):
 
 
 def imported(count):
-    from hullward.db.exchange_import import import_frames
+    from hullward.db.imports import import_frames
 
     import_frames(labelled_cells(count, seed=count), name=f"set{count}")
     return db.connect()

@@ -8,7 +8,7 @@ import time
 
 from public_data import DATA
 
-from hullward.db.exchange_files import read_structures
+from hullward.io.structures import read_structures
 from hullward.mtp import Loss, fit_mtp
 
 # Cutoff (Å) and published test MAE in meV/atom and eV/Å (Zuo et al. 2020, as quoted by ACEpotentials.jl).

@@ -17,9 +17,9 @@ from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward.mtp import Loss, Potential, fit_mtp, generate_basis
-from hullward.mtp.fit import schedule
-from hullward.mtp.labelled import LabelledSet
-from hullward.mtp.least_squares import Problem
+from hullward.mtp.fitting.fit import schedule
+from hullward.mtp.fitting.labelled import LabelledSet
+from hullward.mtp.fitting.least_squares import Problem
 
 ELEMENTS, LEVEL, CUTOFF, PAPER = ("Al", "Ca", "Mg"), 24, 8.2, 116_690
 SIZES = np.arange(1, 11)

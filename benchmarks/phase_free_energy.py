@@ -11,7 +11,7 @@ import phase_lammps as peer
 from ase.build import bulk
 
 from hullward.engines import make_engine
-from hullward.engines.lammps_dynamics import LammpsForces
+from hullward.engines.lammps.dynamics import LammpsForces
 from hullward.thermo.free_energy import Protocol, crossings, liquid_free_energy, solid_free_energy
 
 KELVIN = 930

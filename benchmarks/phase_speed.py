@@ -13,12 +13,12 @@ from pathlib import Path
 import phase_lammps as peer
 from public_data import DATA
 
-from hullward.db.exchange_files import read_structures
+from hullward.crystals.supercells import supercell
 from hullward.flows.free_energy_phases import element_crystal
 from hullward.flows.free_energy_potentials import MTPForces
+from hullward.io.structures import read_structures
 from hullward.mtp import fit_mtp
 from hullward.thermo.free_energy import Protocol, solid_free_energy
-from hullward.thermo.supercells import supercell
 
 
 def compare(atoms=128, steps=120):

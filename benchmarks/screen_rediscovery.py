@@ -8,8 +8,9 @@ Also prints what the paper says of the predictions. Stored results are reused.
 import sys
 from pathlib import Path
 
-from hullward.crystals import get_prototype, spaces
+from hullward.crystals import get_prototype
 from hullward.crystals.formulas import parse_formula, reduced_formula
+from hullward.crystals.prototypes import spaces
 from hullward.db import connect
 from hullward.db.label_tables import read_compositions
 from hullward.db.screens import ScreenView, find_screen

@@ -20,8 +20,9 @@ import numpy as np
 import psutil
 from screen_peer import PeerModel, hull_of_system, index_phases, timed
 
-from hullward.crystals import get_prototype, spaces
+from hullward.crystals import get_prototype
 from hullward.crystals.formulas import NOBLE_GASES, parse_formula
+from hullward.crystals.prototypes import spaces
 from hullward.db import server
 from hullward.db.label_tables import read_labels
 from hullward.surrogate import SiteKRR

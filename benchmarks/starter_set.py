@@ -63,10 +63,10 @@ def grown():
 
 def write(fillings, stored):
     from hullward.db.calculations import find_labels
-    from hullward.db.tables import write_table
     from hullward.engines import make_engine
     from hullward.flows.validate import Crystal, ValidateMaker
     from hullward.flows.validate_results import from_formulas, validate
+    from hullward.io.tables import write_table
 
     engine = make_engine("qe", ELEMENTS, "screening")
     if stored:

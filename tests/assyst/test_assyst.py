@@ -11,7 +11,7 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 
 from hullward.crystals.cells import symmetry
-from hullward.crystals.filters import dimer
+from hullward.crystals.random.filters import dimer
 from hullward.db import assyst as stages
 from hullward.db import store
 from hullward.db.assyst import Made, load_stage, save_stage

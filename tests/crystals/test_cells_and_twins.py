@@ -3,10 +3,9 @@ import pytest
 from ase import Atoms
 from ase.neighborlist import neighbor_list
 
-from hullward.crystals import cells
-from hullward.crystals.planar_defects import tilt_boundaries
+from hullward.crystals import cells, supercells
+from hullward.crystals.defects.planar import tilt_boundaries
 from hullward.errors import InputError
-from hullward.thermo import supercells
 
 
 @pytest.mark.parametrize("returns_none", ["1", "0"])

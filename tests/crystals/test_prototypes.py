@@ -11,9 +11,10 @@ from pymatgen.core import Composition, Structure
 from pymatgen.core.structure_matcher import StructureMatcher
 from pymatgen.io.ase import AseAtomsAdaptor
 
-from hullward.crystals import get_prototype, spaces
+from hullward.crystals import get_prototype
 from hullward.crystals.formulas import ATOMIC_NUMBERS, parse_formula, reduced_formula
-from hullward.crystals.prototypes import NAMED, Prototype, like_counted
+from hullward.crystals.prototypes import spaces
+from hullward.crystals.prototypes.prototype import NAMED, Prototype, like_counted
 from hullward.db.structures import site_document
 from hullward.errors import InputError
 

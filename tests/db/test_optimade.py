@@ -8,7 +8,7 @@ import requests
 from ase.build import bulk
 from optimade.validator import ImplementationValidator
 
-from hullward.db.optimade_entries import refresh_entries
+from hullward.db.optimade.entries import refresh_entries
 from hullward.engines import make_engine
 from hullward.flows.label import label_structures
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hullward.engines.vasp import Vasp
+from hullward.engines.vasp.engine import Vasp
 
 
 @pytest.fixture

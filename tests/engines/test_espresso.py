@@ -9,12 +9,13 @@ import pytest
 from ase import Atoms
 from ase.build import bulk
 
-from hullward.db.exchange_files import read_structures
-from hullward.engines import CalculationError, espresso, make_engine
-from hullward.engines.kpoints import Grid
-from hullward.engines.pseudopotentials import read_library
+from hullward.engines import CalculationError, make_engine
+from hullward.engines.espresso import engine as espresso
+from hullward.engines.espresso.kpoints import Grid
+from hullward.engines.espresso.pseudopotentials import read_library
 from hullward.engines.spins import starting_moments
 from hullward.errors import InputError, ProgramError
+from hullward.io.structures import read_structures
 
 
 def quick(*elements, **options):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hullward.crystals.ground_states import ground_state
-from hullward.engines.kpoints import Grid, irreducible_points, k_grid
-from hullward.engines.symmetry import operations
+from hullward.crystals.symmetry import operations
+from hullward.engines.espresso.kpoints import Grid, irreducible_points, k_grid
 
 CRYSTALS = [
     *(bulk("Cu", kind, 3.6) for kind in ("sc", "fcc", "bcc", "diamond")),

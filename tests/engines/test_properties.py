@@ -7,9 +7,9 @@ from ase.phonons import Phonons
 from scipy.special import erfc
 
 from hullward.engines import make_engine
-from hullward.engines.charges import FreeAtom, _core_density, deformation_charges
-from hullward.engines.espresso_properties import gap_between
-from hullward.engines.phonons import solve_phonons, stability, supercells
+from hullward.engines.espresso.charges import FreeAtom, _core_density, deformation_charges
+from hullward.engines.espresso.properties import gap_between
+from hullward.thermo.phonons import solve_phonons, stability, supercells
 
 
 def gaussian(atoms, centre, electrons, width=0.5, shape=(36, 36, 48)):

@@ -9,11 +9,11 @@ from ase.neighborlist import neighbor_list
 from ase.optimize import BFGS
 
 from hullward.crystals import get_prototype
-from hullward.crystals.first_geometry import elpasolite
+from hullward.crystals.pairs import near_pairs
+from hullward.crystals.prototypes.first_geometry import elpasolite
+from hullward.crystals.symmetry import TOLERANCE, operations, symmetric_motions
 from hullward.engines import CalculationError, make_engine, relaxation
-from hullward.engines.pairs import near_pairs
 from hullward.engines.relaxation import _newton_step, _Secant
-from hullward.engines.symmetry import TOLERANCE, operations, symmetric_motions
 
 
 @pytest.fixture(scope="module")

@@ -13,11 +13,11 @@ import pytest
 from ase.build import bulk
 from pymatgen.io.vasp import Incar
 
-from hullward.db.exchange_files import Reading, read_structures
 from hullward.engines import CalculationError, make_engine
-from hullward.engines.vasp import Vasp
-from hullward.engines.vasp_files import PHYSICAL_TAGS, read_vasprun
+from hullward.engines.vasp.engine import Vasp
+from hullward.engines.vasp.files import PHYSICAL_TAGS, read_vasprun
 from hullward.errors import InputError, ProgramError
+from hullward.io.structures import Reading, read_structures
 
 REAL_OUTPUT = Path(ase.__file__).parent / "test/testdata/vasp/vasprun_pstress.xml"
 
@@ -129,7 +129,9 @@ def test_vasp_dies_with_its_caller_though_custodian_detaches_it(fake_vasp, tmp_p
     record = tmp_path / "pid"
     monkeypatch.setenv("FAKE_VASP_HANGS", str(record))
     Vasp.for_elements(["Al"], "coarse").write_inputs(bulk("Al"), tmp_path)
-    script = "import sys, pathlib, hullward.engines.vasp as v; v._run_custodian(pathlib.Path(sys.argv[1]))"
+    script = (
+        "import sys, pathlib, hullward.engines.vasp.engine as v\nv._run_custodian(pathlib.Path(sys.argv[1]))"
+    )
     with subprocess.Popen([sys.executable, "-c", script, tmp_path]) as caller:
         while caller.poll() is None and not (record.exists() and record.read_text()):
             time.sleep(0.1)

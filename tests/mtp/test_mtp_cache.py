@@ -3,18 +3,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hullward.mtp import lanes
+from hullward import lanes
 
 
 def test_a_cached_kernel_follows_a_routine_in_another_file(tmp_path):
-    for name in ("lanes.py", "neighbours.py", "program.py"):
-        shutil.copy(Path(lanes.__file__).with_name(name), tmp_path)
+    shutil.copytree(
+        Path(lanes.__file__).parent, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__*", "io")
+    )
     (tmp_path / "sites.py").write_text(
-        "from lanes import kernel\nfrom moments import value\n@kernel\ndef energy(): return value()\n"
+        "from lanes import kernel\nfrom mtp.kernels.moments import value\n"
+        "@kernel\ndef energy(): return value()\n"
     )
 
     def run(value):
-        (tmp_path / "moments.py").write_text(
+        (tmp_path / "mtp/kernels/moments.py").write_text(
             f"from lanes import routine\n@routine\ndef value(): return {value}\n"
         )
         script = "from sites import energy; print(energy(), len(energy.stats.cache_hits))"

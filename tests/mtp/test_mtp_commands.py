@@ -9,7 +9,7 @@ from ase.build import bulk
 from hullward.db import store
 from hullward.db.calculations import Calculation, label_document
 from hullward.db.datasets import freeze_dataset
-from hullward.db.exchange_import import import_frames
+from hullward.db.imports import import_frames
 from hullward.flows.mtp import MTPFitMaker
 from hullward.flows.mtp_files import load_potential
 from hullward.flows.run import run_flow

@@ -12,12 +12,12 @@ from ase.neighborlist import neighbor_list
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hullward.crystals.batches import Cells
+from hullward.crystals.neighbours import Neighbours
 from hullward.errors import InputError
 from hullward.mtp import MTPCalculator, generate_basis, read_cfg, read_mtp
-from hullward.mtp.cells import Cells
 from hullward.mtp.grades import equations
-from hullward.mtp.jacobian import design_matrix
-from hullward.mtp.neighbours import Neighbours
+from hullward.mtp.kernels.jacobian import design_matrix
 
 LEVELS = range(2, 28, 2)
 CASES = [f"cubic_{n:02d}" for n in LEVELS] + [

@@ -10,9 +10,10 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 
-from hullward.crystals.filters import dimer
+from hullward.crystals.random.filters import dimer
 from hullward.errors import InputError
-from hullward.mtp import FitError, Loss, fit, fit_mtp, measure_errors, write_cfg
+from hullward.mtp import FitError, Loss, fit_mtp, measure_errors, write_cfg
+from hullward.mtp.fitting import fit
 
 QUICK = {"level": 6, "cutoff": 4.5, "grades": None}
 

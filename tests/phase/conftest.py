@@ -5,7 +5,7 @@ import pytest
 from ase import Atoms
 
 from hullward.engines import make_engine
-from hullward.engines.lammps_dynamics import LammpsForces
+from hullward.engines.lammps.dynamics import LammpsForces
 
 
 @pytest.fixture(scope="session")

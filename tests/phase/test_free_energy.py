@@ -41,7 +41,7 @@ def wander(atoms, rng):
 @pytest.mark.parametrize("files", [["almg.liu.eam.alloy"], ["MgAlCa.library.meam", "AlCaMg.meam"]])
 def test_lammps_forces_follow_a_skewed_cell(shared, files):
     from hullward.engines import make_engine
-    from hullward.engines.lammps_dynamics import LammpsForces
+    from hullward.engines.lammps.dynamics import LammpsForces
 
     engine = make_engine("lammps", ["Al", "Mg"], files=[shared / "potentials" / file for file in files])
     atoms = bulk("AlMg", "rocksalt", a=5.4) * (2, 2, 3)

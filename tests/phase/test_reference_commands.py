@@ -13,9 +13,9 @@ from pymatgen.analysis.phase_diagram import PhaseDiagram
 from pymatgen.entries.computed_entries import ComputedEntry, ComputedStructureEntry
 from pymatgen.io.ase import AseAtomsAdaptor
 
-from hullward.db import materials_project
 from hullward.db.phase_hulls import phase_diagram
 from hullward.db.references import find_reference, reference_structures
+from hullward.io import materials_project
 
 KEY = "k3y" + "x" * 29
 ENERGIES = {

@@ -9,8 +9,8 @@ from monty.json import MontyEncoder
 from pymatgen.analysis.phase_diagram import PhaseDiagram
 from pymatgen.entries.computed_entries import ComputedEntry
 
-from hullward.db.phase_entries import read_reference
 from hullward.errors import InputError
+from hullward.io.entries import read_reference
 from hullward.thermo.diagram.tdb_import import read_tdb
 
 TDB = """ELEMENT AL FCC_A1 26.98 0 0 !

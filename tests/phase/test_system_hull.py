@@ -18,7 +18,7 @@ from hullward.db.label_tables import read_labels
 from hullward.db.phase_hulls import gather, phase_diagram
 from hullward.db.site_labels import import_table
 from hullward.engines import make_engine
-from hullward.engines.vasp import Vasp
+from hullward.engines.vasp.engine import Vasp
 from hullward.errors import InputError, ScaleError
 from hullward.plots.hull import groups, hull_figure
 from hullward.plots.hull_interactive import hull_widget

@@ -12,7 +12,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, cross_val_score
 
-from hullward.crystals.prototypes import get_prototype
+from hullward.crystals.prototypes.prototype import get_prototype
 from hullward.errors import InputError
 from hullward.surrogate import composition_groups, composition_split, from_arrays, learning_curve, make_model
 from hullward.surrogate.periodic import SYMBOLS

@@ -19,7 +19,7 @@ def key_options(function: Callable[..., None]) -> Callable[..., None]:
     def command(
         *, energy_key: str | None, forces_key: str | None, stress_key: str | None, **options: Any
     ) -> None:
-        from hullward.db.exchange_keys import Keys
+        from hullward.io.keys import Keys
 
         function(keys=Keys(energy_key, forces_key, stress_key), **options)
 

@@ -10,13 +10,13 @@ from jobflow import Flow, Maker, Response, job
 
 from hullward.crystals.formulas import write_formula
 from hullward.db.structures import load_structures
-from hullward.db.tables import write_table
 from hullward.errors import HullwardError, InputError
 from hullward.files import write_atomically
 from hullward.flows.figures import write_figure
 from hullward.flows.free_energy import FreeEnergyMaker, Outcomes, cached, result_values
 from hullward.flows.free_energy_phases import PhaseRequest, distinct, element_crystal, liquid, solid
 from hullward.flows.free_energy_potentials import StoredPotential, load_model
+from hullward.io.tables import write_table
 from hullward.plots.diagram import diagram_figure
 from hullward.plots.page import render_page
 from hullward.progress import log

@@ -13,11 +13,11 @@ from jobflow import Flow, Job, Maker, job
 
 from hullward.db import store
 from hullward.db.structures import load_structures
-from hullward.db.tables import write_table
 from hullward.errors import InputError
 from hullward.files import write_atomically
 from hullward.flows.free_energy_phases import PhaseRequest, liquid_volume
 from hullward.flows.free_energy_potentials import StoredPotential, load_model, load_mtp
+from hullward.io.tables import write_table
 from hullward.progress import log, progress
 from hullward.schemas import Result, content_id
 from hullward.thermo.free_energy import (

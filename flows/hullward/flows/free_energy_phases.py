@@ -18,9 +18,9 @@ from hullward.crystals.formulas import (
     reduced_formula,
 )
 from hullward.crystals.ground_states import ground_state
+from hullward.crystals.supercells import conventional_cell, symmetry
 from hullward.db.structures import save_structures
 from hullward.errors import InputError
-from hullward.thermo.supercells import conventional_cell, symmetry
 
 PhaseRequest = dict[str, Any]
 """`name`, `fractions` by element, and for a solid the id of its `structure`."""
@@ -42,7 +42,7 @@ def parse_phases(texts: Iterable[str]) -> Iterator[PhaseRequest]:
 
 
 def _in_file(text: str) -> Iterator[PhaseRequest]:
-    from hullward.db.exchange_files import Reading, read_structures
+    from hullward.io.structures import Reading, read_structures
 
     named = re.fullmatch(r"([^=/]+)=(.+)", text)
     name, path = (

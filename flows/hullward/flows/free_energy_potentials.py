@@ -59,7 +59,7 @@ def load_mtp(potential: StoredPotential) -> "Potential | None":
 def load_model(potential: StoredPotential) -> Model:
     if mtp := load_mtp(potential):
         return partial(MTPForces, mtp, threads=usable_cores())
-    from hullward.engines.lammps_dynamics import LammpsForces
+    from hullward.engines.lammps.dynamics import LammpsForces
 
     engine: Any = load_engine(potential["engine"])
     engine.check([])
@@ -70,8 +70,8 @@ class MTPForces:
     """`Forces` straight from the MTP kernel, with a neighbour list that is kept between steps."""
 
     def __init__(self, potential: "Potential", atoms: Atoms, threads: int = 1) -> None:
-        from hullward.mtp.cells import Cells
-        from hullward.mtp.neighbours import Neighbours
+        from hullward.crystals.batches import Cells
+        from hullward.crystals.neighbours import Neighbours
 
         self._potential, self._cells = potential, Cells.of([atoms])
         self._species = self._cells.species(potential.elements)

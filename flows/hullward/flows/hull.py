@@ -10,10 +10,10 @@ from ase import Atoms
 from hullward.crystals.formulas import reduced_formula
 from hullward.db.phase_hulls import Gathered
 from hullward.db.structures import load_structures, save_structures
-from hullward.db.tables import write_table
 from hullward.errors import InputError
 from hullward.files import write_atomically
 from hullward.flows.figures import write_figure
+from hullward.io.tables import write_table
 from hullward.plots.hull import hull_figure
 from hullward.plots.hull_interactive import hull_widget
 from hullward.plots.page import render_page

@@ -10,7 +10,6 @@ from ase import Atoms
 from jobflow import Flow, Job, Maker, OutputReference, Response, job
 
 from hullward.db import store
-from hullward.db.calculation_claims import Claims
 from hullward.db.calculations import (
     Calculation,
     find_labels,
@@ -19,6 +18,7 @@ from hullward.db.calculations import (
     save_outcomes,
     save_work,
 )
+from hullward.db.claims import Claims
 from hullward.db.connection import patiently
 from hullward.db.structures import load_structures, save_structures, to_atoms
 from hullward.engines import CalculationError, Engine, Task

@@ -11,15 +11,15 @@ from jobflow import Job, Maker, job
 
 from hullward.db import potentials, store
 from hullward.db.datasets import freeze_dataset
-from hullward.db.exchange import select_labels
-from hullward.db.exchange_files import default_name
-from hullward.db.exchange_import import import_frames
-from hullward.db.exchange_keys import Keys
+from hullward.db.exports import select_labels
+from hullward.db.imports import import_frames
 from hullward.errors import InputError
 from hullward.files import write_atomically
 from hullward.flows.mtp_files import stream_frames
+from hullward.io.keys import Keys
+from hullward.io.structures import default_name
 from hullward.mtp import Loss, Potential, fit_mtp
-from hullward.mtp.fit import check_settings
+from hullward.mtp.fitting.fit import check_settings
 from hullward.mtp.potential import GradeMode
 from hullward.progress import log
 from hullward.schemas import Dataset, Model, content_id

@@ -10,10 +10,10 @@ from typing import Any
 from ase import Atoms
 
 from hullward import mtp
-from hullward.db.exchange_keys import Keys
-from hullward.db.tables import write_table
 from hullward.errors import InputError
 from hullward.files import replacing
+from hullward.io.keys import Keys
+from hullward.io.tables import write_table
 from hullward.settings import load_settings
 
 
@@ -35,7 +35,7 @@ def stream_frames(
     """
     for path in files:
         if path.suffix.lower() != ".cfg":
-            from hullward.db.exchange_files import Reading, stream_structures
+            from hullward.io.structures import Reading, stream_structures
 
             yield from stream_structures([path], Reading(keys=keys) if keys else Reading(labels=False))
             continue

@@ -69,7 +69,7 @@ class _Relaxed:
         return next(load_structures([label["final_structure"]])) if label["status"] == "done" else None
 
     def displacements(self, repeats: int) -> list[Calculation]:
-        from hullward.engines.phonons import supercells
+        from hullward.thermo.phonons import supercells
 
         atoms = self.refined() if repeats else None
         if atoms is None:
@@ -137,7 +137,7 @@ def gather_properties(crystals: str, maker: PropertiesMaker, _after: Any) -> str
 
 
 def _phonons(member: _Relaxed, repeats: int, forces: list[Any]) -> tuple[Document, str]:
-    from hullward.engines.phonons import solve_phonons, stability
+    from hullward.thermo.phonons import solve_phonons, stability
 
     atoms = member.refined()
     assert atoms is not None

@@ -9,9 +9,9 @@ from typing import Any
 
 from jobflow import Flow, Job, Maker
 
-from hullward.crystals import spaces
 from hullward.crystals.formulas import by_atomic_number, parse_elements, parse_formula, reduced_formula
-from hullward.crystals.prototypes import Prototype, get_prototype, like_counted
+from hullward.crystals.prototypes import spaces
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype, like_counted
 from hullward.db.label_tables import LabelTable, read_compositions, read_labels
 from hullward.db.references import find_reference
 from hullward.db.site_labels import computed_labels, save_table

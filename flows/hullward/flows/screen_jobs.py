@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jobflow import job
 
-from hullward.crystals import spaces
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes import spaces
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import screens, store
 from hullward.db.candidates import candidate_fields
 from hullward.db.datasets import dataset_members
@@ -18,8 +18,8 @@ from hullward.db.site_labels import computed_labels, freeze_training, import_tab
 from hullward.progress import log
 from hullward.schemas import Candidate, Dataset, Model, Result, Screen, content_id
 from hullward.schemas.base import now
+from hullward.screening import funnel
 from hullward.surrogate.analyses import analyse
-from hullward.thermo import funnel
 from hullward.version import VERSION
 
 if TYPE_CHECKING:

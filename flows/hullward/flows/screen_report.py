@@ -11,8 +11,8 @@ from jobflow import job
 from hullward.crystals.formulas import NOBLE_GASES
 from hullward.db import candidates, screens, store
 from hullward.db.site_labels import TABLE
-from hullward.db.tables import write_table
 from hullward.files import write_atomically
+from hullward.io.tables import write_table
 from hullward.progress import log
 from hullward.schemas import Candidate, Method, Result, Screen
 from hullward.thermo.scales import HUBBARD_METALS, NO_REFERENCE

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from jobflow import Flow, Maker, job
 
-from hullward.crystals.first_geometry import elpasolite_parameters, first_geometry, other_side
 from hullward.crystals.ground_states import ground_state
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes.first_geometry import elpasolite_parameters, first_geometry, other_side
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import store
-from hullward.db.calculation_formations import Competition, formation_of, save_formation
 from hullward.db.calculations import Calculation, Document, find_labels, method_id, save_work, scale_of
+from hullward.db.formations import Competition, formation_of, save_formation
 from hullward.db.references import load_reference
 from hullward.db.structures import load_structures, save_structures, site_document
 from hullward.engines import Engine, load_engine

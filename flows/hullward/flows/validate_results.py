@@ -8,19 +8,19 @@ from typing import Any
 
 from jobflow import Flow, Job
 
-from hullward.crystals.prototypes import Prototype, get_prototype
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.db import screens, store
 from hullward.db.calculations import find_method
-from hullward.db.exchange import write_structure
+from hullward.db.exports import write_structure
 from hullward.db.references import find_reference, load_reference, save_reference
 from hullward.db.structures import load_structures
-from hullward.db.tables import write_table
 from hullward.engines import Engine
 from hullward.errors import InputError
 from hullward.files import write_atomically
 from hullward.flows.properties import PropertiesMaker
 from hullward.flows.run import run_flow
 from hullward.flows.validate import Sites, ValidateMaker, load_crystals, load_rows, save_crystals
+from hullward.io.tables import write_table
 from hullward.schemas import Result
 from hullward.thermo.references import ReferenceTable
 

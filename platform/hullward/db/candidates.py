@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hullward.crystals.formulas import conventional_formula
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db.screens import ABOVE_HULL, BELOW_HULL
 from hullward.db.structures import chemistry
+from hullward.screening.funnel import stable_probability
 from hullward.surrogate.oxidation import lptos
-from hullward.thermo.funnel import stable_probability
 from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import NO_REFERENCE
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hullward.crystals.formulas import is_list, parse_formula, reduced_formula
-from hullward.crystals.prototypes import Prototype, get_prototype
-from hullward.db.tables import Table, parse_number, read_table
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.errors import InputError, ProgramError, ScaleError
+from hullward.io.tables import Table, parse_number, read_table
 from hullward.settings import load_settings
 from hullward.thermo.scales import PBE, parse_scale
 

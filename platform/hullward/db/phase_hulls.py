@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hullward.crystals import spaces
 from hullward.crystals.formulas import parse_elements, parse_formula, reduced_formula
+from hullward.crystals.prototypes import spaces
 from hullward.db import store
 from hullward.db.calculations import find_method, is_coarse, scale_of
 from hullward.db.phase_labels import label_entries, labelling_methods, reached

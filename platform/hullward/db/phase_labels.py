@@ -9,7 +9,8 @@ from typing import Any
 from ase import Atoms
 
 from hullward.crystals.formulas import parse_formula
-from hullward.crystals.prototypes import Prototype, get_prototype
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
+from hullward.crystals.supercells import space_group
 from hullward.db import store
 from hullward.db.structures import load_structures
 from hullward.engines.base import RELAXATION_LIMITS
@@ -17,7 +18,6 @@ from hullward.errors import InputError, ScaleError
 from hullward.schemas import Dataset, Label, Method
 from hullward.thermo.references import LABEL, Entry, formation_entries, subsystems
 from hullward.thermo.scales import conversion
-from hullward.thermo.supercells import space_group
 
 _LOWEST_CHECKED = 10  # labels of an element, among which its ground state is sought
 _AT_REST = max(limits.get("max_force", 0.0) for limits in RELAXATION_LIMITS.values())  # eV/Å

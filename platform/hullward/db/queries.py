@@ -18,8 +18,8 @@ from hullward.db.screens import ScreenView, find_screen, screen_prototype
 from hullward.db.structures import load_structures
 from hullward.errors import InputError
 from hullward.schemas import Candidate, Dataset, Label, Model, Screen
+from hullward.screening.funnel import total_uncertainty
 from hullward.settings import Settings, load_settings
-from hullward.thermo.funnel import total_uncertainty
 from hullward.thermo.scales import PBE
 
 if TYPE_CHECKING:

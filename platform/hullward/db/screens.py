@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import store
 from hullward.db.references import load_reference
 from hullward.db.site_labels import TrainingSet, load_training
 from hullward.errors import InputError
 from hullward.schemas import Candidate, Dataset, Model, Result, Screen
+from hullward.screening.funnel import diverse_batch
 from hullward.settings import load_settings
-from hullward.thermo.funnel import diverse_batch
 from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import Conversion, conversion
 

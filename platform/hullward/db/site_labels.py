@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import store
 from hullward.db.calculations import coarse_methods, scale_of
 from hullward.db.datasets import dataset_members, freeze_dataset

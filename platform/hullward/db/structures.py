@@ -9,7 +9,7 @@ import numpy as np
 from ase import Atoms
 
 from hullward.crystals.formulas import Amounts, chemical_system, reduced_formula
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import store
 from hullward.errors import InputError
 from hullward.schemas import Origin, Structure, content_id

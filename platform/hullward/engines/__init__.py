@@ -13,9 +13,9 @@ __all__ = ["RELAXATIONS", "CalculationError", "Engine", "Result", "Task", "load_
 
 # By name, because some take seconds to import.
 ENGINES = {
-    "qe": "hullward.engines.espresso:Espresso",
-    "vasp": "hullward.engines.vasp:Vasp",
-    "lammps": "hullward.engines.lammps:Lammps",
+    "qe": "hullward.engines.espresso.engine:Espresso",
+    "vasp": "hullward.engines.vasp.engine:Vasp",
+    "lammps": "hullward.engines.lammps.engine:Lammps",
     "ase": "hullward.engines.calculators:Calculator",
     "forcefield": "hullward.engines.calculators:ForceField",
 }

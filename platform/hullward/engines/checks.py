@@ -3,8 +3,8 @@
 import numpy as np
 from ase import Atoms
 
+from hullward.crystals.pairs import near_pairs
 from hullward.engines.base import Task
-from hullward.engines.pairs import near_pairs
 from hullward.errors import InputError
 
 CLOSEST = 0.5  # Å; H2 is 0.74 Å long

@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from hullward.mtp.accuracy import Errors, FitReport, measure_errors
     from hullward.mtp.basis import Basis, generate_basis
     from hullward.mtp.calculator import ExtrapolationError, MTPCalculator
-    from hullward.mtp.cfg_file import read_cfg, write_cfg
-    from hullward.mtp.fit import fit_mtp
+    from hullward.mtp.files.cfg import read_cfg, write_cfg
+    from hullward.mtp.files.mtp import read_mtp
+    from hullward.mtp.fitting.fit import fit_mtp
+    from hullward.mtp.fitting.least_squares import FitError, Loss
     from hullward.mtp.grades import grade, select, with_active_set
-    from hullward.mtp.least_squares import FitError, Loss
-    from hullward.mtp.mtp_file import read_mtp
     from hullward.mtp.potential import Potential, Prediction
     from hullward.mtp.relaxation import Relaxation, relax
 
@@ -47,15 +47,15 @@ __getattr__ = on_first_use(
     generate_basis="basis",
     ExtrapolationError="calculator",
     MTPCalculator="calculator",
-    read_cfg="cfg_file",
-    write_cfg="cfg_file",
-    fit_mtp="fit",
+    read_cfg="files.cfg",
+    write_cfg="files.cfg",
+    fit_mtp="fitting.fit",
     grade="grades",
     select="grades",
     with_active_set="grades",
-    FitError="least_squares",
-    Loss="least_squares",
-    read_mtp="mtp_file",
+    FitError="fitting.least_squares",
+    Loss="fitting.least_squares",
+    read_mtp="files.mtp",
     Potential="potential",
     Prediction="potential",
     Relaxation="relaxation",

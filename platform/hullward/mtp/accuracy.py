@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from ase import Atoms
 
+from hullward.crystals.neighbours import Neighbours
 from hullward.errors import InputError
-from hullward.mtp.labelled import Batch, LabelledSet
-from hullward.mtp.neighbours import Neighbours
+from hullward.mtp.fitting.labelled import Batch, LabelledSet
 from hullward.mtp.potential import Potential, check_finite
-from hullward.mtp.threads import thread_count, threaded_map
+from hullward.threads import thread_count, threaded_map
 
 UNITS = {"energy": "eV/atom", "force": "eV/Å", "stress": "eV/Å³"}
 _PARITY_POINTS = 4000

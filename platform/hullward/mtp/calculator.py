@@ -8,13 +8,13 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator, all_changes
 
+from hullward.crystals.batches import Cells
+from hullward.crystals.neighbours import Neighbours
 from hullward.errors import HullwardError, InputError
-from hullward.mtp.cells import Cells
+from hullward.mtp.files.mtp import read_mtp
 from hullward.mtp.grades import equation_grades
-from hullward.mtp.mtp_file import read_mtp
-from hullward.mtp.neighbours import Neighbours
 from hullward.mtp.potential import Potential, check_finite
-from hullward.mtp.threads import thread_count
+from hullward.threads import thread_count
 
 
 class ExtrapolationError(HullwardError):

@@ -12,15 +12,15 @@ import numpy as np
 from ase import Atoms
 from threadpoolctl import threadpool_limits
 
+from hullward.crystals.batches import Cells
+from hullward.crystals.neighbours import Neighbours, Shard
 from hullward.errors import InputError
-from hullward.mtp import sites
-from hullward.mtp.cells import Cells
+from hullward.mtp.kernels import sites
+from hullward.mtp.kernels.moments import lane_array, new_block
 from hullward.mtp.maxvol import THRESHOLD, MaxVol, grade_rows
-from hullward.mtp.moments import lane_array, new_block
-from hullward.mtp.neighbours import Neighbours, Shard
 from hullward.mtp.potential import BATCH_ATOMS, ActiveSet, GradeMode, Potential
-from hullward.mtp.threads import side_by_side, thread_count, threaded_map
 from hullward.progress import log, progress
+from hullward.threads import side_by_side, thread_count, threaded_map
 
 # Rescaling a radial function changes no energy, so the equations never span every direction. As in MLIP, a
 # small multiple of the identity stands in for the rest; here it is relative to each coefficient's scale.

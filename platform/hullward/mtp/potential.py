@@ -10,14 +10,14 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 
+from hullward.crystals.batches import Cells
+from hullward.crystals.neighbours import Neighbours, Shard
 from hullward.errors import InputError
-from hullward.mtp import sites
 from hullward.mtp.basis import Basis
-from hullward.mtp.cells import Cells
-from hullward.mtp.moments import Model, lane_array, new_block
-from hullward.mtp.neighbours import Neighbours, Shard
-from hullward.mtp.program import compile_basis
-from hullward.mtp.threads import side_by_side, thread_count, threaded_map
+from hullward.mtp.kernels import sites
+from hullward.mtp.kernels.moments import Model, lane_array, new_block
+from hullward.mtp.kernels.program import compile_basis
+from hullward.threads import side_by_side, thread_count, threaded_map
 
 if TYPE_CHECKING:
     from hullward.mtp.accuracy import FitReport
@@ -155,13 +155,13 @@ class Potential:
 
     def write(self, path: str | Path) -> None:
         """Writes MLIP's format. A name ending in `.almtp` also gets the active set, as binary data."""
-        from hullward.mtp.mtp_file import write_mtp
+        from hullward.mtp.files.mtp import write_mtp
 
         write_mtp(self, path)
 
     def lammps_input(self, path: str | Path) -> str:
         """The lines that load this potential into LAMMPS, once it is written to `path`."""
-        from hullward.mtp.mtp_file import lammps_input
+        from hullward.mtp.files.mtp import lammps_input
 
         return lammps_input(self, path)
 

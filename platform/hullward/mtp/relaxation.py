@@ -11,14 +11,14 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import covalent_radii
 from threadpoolctl import threadpool_limits
 
+from hullward.crystals.batches import Cells, batches
+from hullward.crystals.neighbours import Neighbours
 from hullward.errors import InputError
-from hullward.mtp.cells import Cells, batches
 from hullward.mtp.grades import cell_grades
 from hullward.mtp.lbfgs import BatchedLBFGS
-from hullward.mtp.neighbours import Neighbours
 from hullward.mtp.potential import Potential
-from hullward.mtp.threads import thread_count, threaded_map
 from hullward.progress import log
+from hullward.threads import thread_count, threaded_map
 
 Task = Literal["volume", "cell", "positions", "full"]
 Status = Literal["converged", "unconverged", "extrapolating"]

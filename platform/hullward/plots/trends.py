@@ -10,9 +10,9 @@ from matplotlib import colormaps
 from matplotlib.colors import CenteredNorm, TwoSlopeNorm
 from matplotlib.figure import Figure
 
-from hullward.crystals import spaces
 from hullward.crystals.formulas import pretty_formula
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes import spaces
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.plots.style import COLOURS, DIVERGING, GREY, add_colour_bar, new_figure
 
 MAX_PIXELS = 1600  # along one side of the map; a larger one is averaged down

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hullward.crystals import spaces
 from hullward.crystals.formulas import by_atomic_number
-from hullward.crystals.prototypes import Prototype
+from hullward.crystals.prototypes import spaces
+from hullward.crystals.prototypes.prototype import Prototype
 from hullward.surrogate.oxidation import lptos
 
 N_LOWEST = 250

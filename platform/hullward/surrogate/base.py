@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.utils.validation import check_is_fitted
 
-from hullward.crystals.prototypes import get_prototype
+from hullward.crystals.prototypes.prototype import get_prototype
 from hullward.errors import InputError
 from hullward.surrogate.periodic import SYMBOLS, encode_crystals, encode_elements
 from hullward.surrogate.splits import group_codes

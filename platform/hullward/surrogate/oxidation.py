@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from hullward.crystals.prototypes import Prototype
-from hullward.crystals.spaces import Axes
+from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.spaces import Axes
 
 
 @cache

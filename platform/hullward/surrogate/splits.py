@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hullward.crystals.prototypes import get_prototype
+from hullward.crystals.prototypes.prototype import get_prototype
 from hullward.errors import InputError
 from hullward.surrogate.periodic import SYMBOLS, encode_crystals
 

@@ -11,8 +11,8 @@ import numba
 import numpy as np
 
 from hullward.crystals.formulas import ATOMIC_NUMBERS, Amounts, by_atomic_number, parse_formula
-from hullward.crystals.prototypes import Prototype, get_prototype
-from hullward.crystals.spaces import check_size
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
+from hullward.crystals.prototypes.spaces import check_size
 from hullward.errors import InputError
 from hullward.thermo.references import SYMBOL
 from hullward.thermo.simplex import MAX_ELEMENTS, fill_hull, gather_phases, lowest_mixture, on_own_hull

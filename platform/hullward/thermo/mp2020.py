@@ -15,8 +15,8 @@ from pymatgen.entries.computed_entries import ComputedEntry, ComputedStructureEn
 from pymatgen.io.ase import AseAtomsAdaptor
 
 from hullward.crystals.formulas import Amounts
-from hullward.crystals.prototypes import Prototype
-from hullward.crystals.spaces import Axes, along
+from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.spaces import Axes, along
 from hullward.errors import ScaleError
 
 # These are corrected only where they are anions. pymatgen guesses charges for up to 20 atoms.

@@ -10,8 +10,8 @@ from ase import Atoms
 from ase.data import covalent_radii
 
 from hullward.crystals.formulas import ATOMIC_NUMBERS
-from hullward.crystals.prototypes import Prototype
-from hullward.crystals.spaces import Axes, along, contains
+from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.spaces import Axes, along, contains
 from hullward.errors import ScaleError
 
 PBE = "pbe"

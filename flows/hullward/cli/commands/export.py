@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Write stored labels as extended XYZ, or their structures as CIF or POSCAR."""
     from hullward.crystals.formulas import parse_elements
-    from hullward.db.exchange import export_labels, select_labels
+    from hullward.db.exports import export_labels, select_labels
 
     labels = select_labels(method, dataset, parse_elements(elements or ""))
     click.echo(f"Wrote {export_labels(labels, file, kind, prefix or '', virial)} structures to {file}")

@@ -64,8 +64,8 @@ def command(
     gathered = gather(elements, **selection)
     second = method_hull(elements, overlay, gathered.scale) if overlay else None
     if potential:
-        from hullward.db.exchange_files import Reading, read_structures
         from hullward.flows.free_energy_potentials import store_potential
+        from hullward.io.structures import Reading, read_structures
 
         stored = store_potential(potential, elements, order)
         extra = read_structures(structures, Reading(labels=False))

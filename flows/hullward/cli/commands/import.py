@@ -8,7 +8,7 @@ import click
 from hullward.cli.key_options import key_options
 
 if TYPE_CHECKING:
-    from hullward.db.exchange_keys import Keys
+    from hullward.io.keys import Keys
 
 
 @click.command("import")
@@ -40,8 +40,8 @@ def command(
     Reads extended XYZ, CIF, POSCAR, vasprun.xml and the output of pw.x.
     """
     from hullward.db.datasets import freeze_dataset
-    from hullward.db.exchange_files import Reading, default_name, stream_structures
-    from hullward.db.exchange_import import import_frames
+    from hullward.db.imports import import_frames
+    from hullward.io.structures import Reading, default_name, stream_structures
 
     stem = default_name(files[0])
     imported = import_frames(stream_structures(files, Reading(True, kind, keys, all_steps)), method, stem)

@@ -53,9 +53,9 @@ def command(
     from hullward.crystals.formulas import parse_elements
     from hullward.db import store
     from hullward.db.datasets import freeze_dataset
-    from hullward.db.exchange import export_labels
-    from hullward.db.exchange_files import Reading, read_structures
+    from hullward.db.exports import export_labels
     from hullward.flows.label import label_structures
+    from hullward.io.structures import Reading, read_structures
     from hullward.schemas import Label
 
     frames = read_structures(files, Reading(labels=False, format=kind))

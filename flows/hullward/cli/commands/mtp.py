@@ -10,7 +10,7 @@ from hullward.cli.key_options import key_options
 from hullward.cli.options import ListCommand, out_folder, submittable
 
 if TYPE_CHECKING:
-    from hullward.db.exchange_keys import Keys
+    from hullward.io.keys import Keys
 
 _LOSS = ("energy", "force", "stress", "size_power", "ridge", "robust")
 _UNITS = {"energy": "meV/atom", "force": "meV/Å", "stress": "meV/Å³"}

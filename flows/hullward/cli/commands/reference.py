@@ -29,8 +29,8 @@ def list_() -> None:
 @click.option("--credit", help="Who made the data, for reports.")
 def load(file: Path, name: str, scale: str, credit: str | None) -> None:
     """Load pymatgen entries (.json, .json.gz), or a CSV or Excel table of formula and e_form."""
-    from hullward.db.phase_entries import read_reference
     from hullward.db.references import add_reference, check_name
+    from hullward.io.entries import read_reference
 
     table, structures = read_reference(file, check_name(name), scale, credit)
     identity = add_reference(table, structures)
@@ -45,8 +45,8 @@ def sync(system: tuple[str, ...], name: str, endpoint: str | None) -> None:
     """Freeze today's Materials Project for these elements. The key is read from MP_API_KEY."""
     from hullward.crystals.formulas import parse_elements
     from hullward.db.connection import database
-    from hullward.db.materials_project import fetch_snapshot
     from hullward.db.references import add_reference, check_name
+    from hullward.io.materials_project import fetch_snapshot
 
     elements, key = parse_elements(system), os.environ.get("MP_API_KEY", "").strip()
     database()  # Its faults should show before the download, not after it.

@@ -19,6 +19,6 @@ def command(host: str, port: int) -> None:
         raise click.ClickException(
             "this needs the extra `optimade`: uv sync --extra optimade, or pip install '.[optimade]'"
         )
-    from hullward.db.optimade_server import serve
+    from hullward.db.optimade.server import serve
 
     serve(host, port)

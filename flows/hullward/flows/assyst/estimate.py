@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 
-from hullward.crystals.generation import Seed
+from hullward.crystals.random.generation import Seed
 from hullward.engines import Engine, Task
 from hullward.flows.assyst.active import batch_size
 from hullward.flows.assyst.flow import AssystMaker

@@ -12,8 +12,8 @@ import numpy as np
 from ase import Atoms
 
 from hullward import mtp
-from hullward.crystals.filters import LabelFilter
-from hullward.crystals.generation import Seed
+from hullward.crystals.random.filters import LabelFilter
+from hullward.crystals.random.generation import Seed
 from hullward.db.assyst import Made
 from hullward.db.structures import structure_id
 from hullward.flows.assyst.paper import PERTURBATIONS

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 from ase import Atoms
 
-from hullward.crystals.filters import LabelFilter, dimer_curves, dimer_limits, free_atom, squeezed_dimers
+from hullward.crystals.random.filters import (
+    LabelFilter,
+    dimer_curves,
+    dimer_limits,
+    free_atom,
+    squeezed_dimers,
+)
 from hullward.db.assyst import Made, answers, save_made
 from hullward.db.structures import structure_id
 from hullward.flows.assyst.recipe import Run

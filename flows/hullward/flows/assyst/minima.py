@@ -12,7 +12,7 @@ from ase import Atoms
 
 from hullward import mtp
 from hullward.crystals import cells
-from hullward.crystals.perturbations import cleaved
+from hullward.crystals.random.perturbations import cleaved
 from hullward.flows.assyst.exploration import WINDOWS, Candidate, predict
 from hullward.flows.assyst.recipe import Recipe
 from hullward.flows.verify.heights import EnergyHull, formula_of

@@ -17,10 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from hullward.crystals import generation
-from hullward.crystals.filters import GeometryFilter, hard_radii
 from hullward.crystals.formulas import parse_element, parse_elements
-from hullward.crystals.perturbations import Perturbations
+from hullward.crystals.random import generation
+from hullward.crystals.random.filters import GeometryFilter, hard_radii
+from hullward.crystals.random.perturbations import Perturbations
 from hullward.db.assyst import Made, load_plain, save_plain
 from hullward.db.calculations import Calculation, method_id
 from hullward.engines import Engine, load_engine

@@ -10,7 +10,7 @@ import numpy as np
 from hullward.db import potentials, store
 from hullward.db.assyst import load_plain
 from hullward.db.datasets import dataset_members
-from hullward.db.exchange import export_labels
+from hullward.db.exports import export_labels
 from hullward.files import write_atomically
 from hullward.flows.assyst.recipe import Run
 from hullward.flows.mtp import export_potential

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from hullward.crystals.filters import LabelFilter
+from hullward.crystals.random.filters import LabelFilter
 from hullward.db.assyst import save_plain, spending
 from hullward.db.calculations import Calculation
 from hullward.db.datasets import freeze_dataset

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from jobflow import Flow
 
-from hullward.crystals import spaces
 from hullward.crystals.formulas import NOBLE_GASES
 from hullward.crystals.ground_states import ground_state
-from hullward.crystals.prototypes import Prototype, get_prototype
+from hullward.crystals.prototypes import spaces
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.db import screens, store
 from hullward.db.candidates import candidate_fields
 from hullward.db.datasets import dataset_members

@@ -10,8 +10,8 @@ from typing import Any
 from fireworks import LaunchPad
 
 from hullward.db import store
-from hullward.db.calculation_claims import Claims
 from hullward.db.campaigns import Tally, tallies
+from hullward.db.claims import Claims
 from hullward.flows.campaigns import jobs
 from hullward.flows.campaigns.settings import Budget
 from hullward.flows.launch import recovery

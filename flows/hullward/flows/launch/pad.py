@@ -14,7 +14,7 @@ from jobflow.managers.fireworks import JobFiretask, flow_to_workflow
 from monty.json import MontyDecoder, jsanitize
 from pymongo.errors import PyMongoError
 
-from hullward.db.calculation_claims import this_process
+from hullward.db.claims import this_process
 from hullward.db.connection import TIMEOUT_MS, database, secret_uri
 from hullward.flows.run import job_store
 from hullward.progress import log

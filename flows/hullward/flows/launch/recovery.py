@@ -11,7 +11,7 @@ from typing import Any
 from fireworks import LaunchPad
 from pymongo import errors
 
-from hullward.db.calculation_claims import has_ended
+from hullward.db.claims import has_ended
 from hullward.db.server import DatabaseAway
 from hullward.flows.launch.pad import OURS
 from hullward.progress import log

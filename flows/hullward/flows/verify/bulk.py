@@ -13,9 +13,9 @@ from numpy.polynomial import Polynomial
 
 from hullward.crystals import cells
 from hullward.engines import Engine
-from hullward.engines.phonons import solve_phonons, supercells
 from hullward.flows.verify.bench import Case, Pair, Part, Row, Side
 from hullward.flows.verify.heights import formula_of, per_atom
+from hullward.thermo.phonons import solve_phonons, supercells
 
 _NEAR = np.linspace(0.94, 1.06, 7).tolist()  # volumes for the bulk modulus, as multiples of the relaxed one
 _WIDE = np.geomspace(0.3, 5.0, 40).tolist()

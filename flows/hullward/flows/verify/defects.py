@@ -8,13 +8,13 @@ import numpy as np
 from ase import Atoms
 
 from hullward.crystals import cells
-from hullward.crystals.point_defects import point_defects
+from hullward.crystals.defects.point import point_defects
 from hullward.flows.verify.bench import Case, Pair, Part, Row, Side
 from hullward.flows.verify.bulk import amounts, formation_energy
 from hullward.flows.verify.heights import per_atom
 
 if TYPE_CHECKING:
-    from hullward.crystals.planar_defects import Interface
+    from hullward.crystals.defects.planar import Interface
 
 _IMAGES = 10.0  # Å between a point defect and its nearest image, if the cap allows
 
@@ -57,7 +57,7 @@ class Surfaces(Part):
     quantity: ClassVar[str] = "surface"
 
     def interfaces(self, host: Atoms) -> Iterable["Interface"]:
-        from hullward.crystals.planar_defects import surfaces
+        from hullward.crystals.defects.planar import surfaces
 
         return surfaces(host, self.bench.scope.max_index)
 
@@ -102,7 +102,7 @@ class Boundaries(Surfaces):
     follows_potential: ClassVar[bool] = True
 
     def interfaces(self, host: Atoms) -> Iterable["Interface"]:
-        from hullward.crystals.planar_defects import tilt_boundaries, twist_boundaries
+        from hullward.crystals.defects.planar import tilt_boundaries, twist_boundaries
 
         return [*tilt_boundaries(host, self.bench.scope.max_index), *twist_boundaries(host)]
 
@@ -124,7 +124,7 @@ class Solutions(Part):
     def cases(self) -> Iterator[Case]:
         if len(self.bench.elements) == 1:
             return
-        from hullward.crystals.solutions import SIZES, compositions, sqs
+        from hullward.crystals.defects.solutions import SIZES, compositions, sqs
 
         size = next((size for size in SIZES if size <= self.bench.scope.max_atoms), 0)
         for lattice in cells.LATTICES:

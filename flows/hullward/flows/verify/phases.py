@@ -10,15 +10,15 @@ from ase import Atoms
 
 from hullward.crystals import cells
 from hullward.crystals.formulas import conventional_formula
-from hullward.crystals.generation import usual_volume
 from hullward.crystals.ground_states import ground_state
+from hullward.crystals.random.generation import usual_volume
 from hullward.db.assyst import load_plain, save_plain
-from hullward.db.exchange_files import Reading, read_structures
 from hullward.db.potentials import dataset_frames, find_model
 from hullward.db.references import reference_structures
 from hullward.db.structures import load_structures, save_structures
 from hullward.errors import InputError
 from hullward.flows.verify.heights import EnergyHull, formula_of
+from hullward.io.structures import Reading, read_structures
 
 NEAR_HULL = 0.01  # eV/atom, as in the paper
 _MOST_MINIMA = 20

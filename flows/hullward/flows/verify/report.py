@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from hullward.db.assyst import load_plain
-from hullward.db.tables import write_table
 from hullward.engines import Engine, load_engine
 from hullward.files import write_atomically
 from hullward.flows.verify.subjects import load_subject
 from hullward.flows.verify.summary import QUANTITIES, error_of, summarise
+from hullward.io.tables import write_table
 
 _COLUMNS = (
     *("part", "quantity", "name", "reference", "potential", "unit", "error", "error_unit"),

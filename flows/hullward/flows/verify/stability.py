@@ -10,8 +10,8 @@ from ase.md.langevin import Langevin
 from ase.md.velocitydistribution import thermalize_momenta
 
 from hullward.crystals import cells
-from hullward.crystals.filters import dimer, hard_radii
-from hullward.crystals.packing import clearance
+from hullward.crystals.random.filters import dimer, hard_radii
+from hullward.crystals.random.packing import clearance
 from hullward.errors import HullwardError
 from hullward.flows.verify.bench import Case, Pair, Part, Row
 

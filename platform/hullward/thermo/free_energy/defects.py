@@ -8,10 +8,10 @@ import numpy as np
 from ase import Atoms, units
 from ase.data import atomic_masses, atomic_numbers
 
+from hullward.crystals.supercells import conventional_cell, repeats, space_group, symmetry
 from hullward.thermo.free_energy.forces import Forces, Model, relax
 from hullward.thermo.free_energy.results import Rejected
 from hullward.thermo.free_energy.watches import MAX_SHEAR, STRAY_SHARE, shear, strays
-from hullward.thermo.supercells import conventional_cell, repeats, space_group, symmetry
 
 DISPLACEMENT = 0.05  # Å
 

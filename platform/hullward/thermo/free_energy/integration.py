@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from ase import Atoms, units
 
+from hullward.crystals.supercells import supercell
 from hullward.errors import InputError
 from hullward.thermo.free_energy.dynamics import CELL_DEGREES, CRYSTAL_FRICTION, WATCH_EVERY, Dynamics
 from hullward.thermo.free_energy.forces import Model, relax
@@ -16,7 +17,6 @@ from hullward.thermo.free_energy.ideal import STRENGTH, EinsteinCrystal, Uhlenbe
 from hullward.thermo.free_energy.results import FreeEnergy, Protocol, Rejected
 from hullward.thermo.free_energy.switching import SEGMENTS, Work, sweep, switch
 from hullward.thermo.free_energy.watches import CrystalWatch, LiquidWatch
-from hullward.thermo.supercells import supercell
 
 RETREAT = 1.12  # A sweep that met a change of phase ends this factor short of it when it is run again.
 _SHORTEST_SWEEP = 1.03

@@ -8,9 +8,9 @@ from phonopy import Phonopy
 from phonopy.structure.atoms import PhonopyAtoms
 from phonopy.structure.cells import get_primitive_matrix_by_centring
 
+from hullward.crystals.supercells import conventional_cell, repeats, symmetry
 from hullward.thermo.free_energy.forces import Forces, Model, relax
 from hullward.thermo.free_energy.results import FreeEnergy, Protocol, Rejected
-from hullward.thermo.supercells import conventional_cell, repeats, symmetry
 
 VOLUMES = np.linspace(0.97, 1.15, 10)  # over the volume at rest
 DISPLACEMENT = 0.03  # Å

@@ -1,0 +1,1 @@
+"""The test set of the ASSYST paper, for any potential against any engine."""

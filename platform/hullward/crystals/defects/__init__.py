@@ -1,0 +1,1 @@
+"""Point defects, planar defects and solid solutions."""

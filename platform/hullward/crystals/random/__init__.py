@@ -1,0 +1,1 @@
+"""Random symmetric crystals, their perturbations, and the filters that they must pass."""

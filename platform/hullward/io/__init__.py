@@ -1,0 +1,1 @@
+"""Users' files: tables, structures, labels and references. Nothing here needs a database."""

@@ -1,0 +1,1 @@
+"""MLIP's files of potentials and of labelled structures."""

@@ -1,0 +1,1 @@
+"""Fitting a moment tensor potential."""

@@ -1,0 +1,164 @@
+"""Labelled structures for a fit, kept in a temporary file so that memory does not grow with their number."""
+
+import hashlib
+import tempfile
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from ase import Atoms
+from ase.data import chemical_symbols
+from ase.stress import full_3x3_to_voigt_6_stress
+
+from hullward.crystals.batches import Cells
+from hullward.errors import InputError
+from hullward.mtp.potential import BATCH_ATOMS
+
+# A record is a header of doubles, then seven per atom: atomic number, position, force.
+_LATTICE, _PERIODIC, _ENERGY, _VIRIAL, _WEIGHT, _HEADER = slice(9), slice(9, 12), 12, slice(13, 19), 19, 20
+_VACUUM = 500.0  # Å³; caesium metal has 115 per atom
+
+
+def stored_labels(atoms: Atoms) -> tuple[float | None, np.ndarray | None, np.ndarray | None]:
+    """Energy, forces and Voigt stress, or None for each that is absent. Nothing is ever calculated."""
+    results = getattr(atoms.calc, "results", {})
+    old = getattr(atoms.calc, "atoms", None)
+    # A calculator that was shared between frames holds the results of the last one only.
+    if old is not None and not (
+        np.array_equal(old.positions, atoms.positions)
+        and np.array_equal(old.numbers, atoms.numbers)
+        and np.array_equal(old.cell.array, atoms.cell.array)
+    ):
+        results = {}
+    stress = results.get("stress", atoms.info.get("stress")) if atoms.pbc.all() else None
+    if stress is not None:
+        stress = np.asarray(stress, dtype=float)
+        stress = full_3x3_to_voigt_6_stress(stress.reshape(3, 3)) if stress.size == 9 else stress
+    # With smearing, the forces are the gradient of the free energy.
+    energy = results.get("free_energy", results.get("energy", atoms.info.get("energy")))
+    return energy, results.get("forces", atoms.arrays.get("forces")), stress
+
+
+class Batch(NamedTuple):
+    """Structures with energies (eV), stress × volume (n_cells, 6; NaN if absent), forces and weights."""
+
+    cells: Cells
+    energies: np.ndarray
+    virials: np.ndarray
+    forces: np.ndarray
+    weights: np.ndarray
+
+
+class LabelledSet:
+    """Reads frames once, checks them, and serves any subset in batches. A context manager.
+
+    Attributes:
+        sizes: atoms per structure.
+        keys: a number in [0, 1) from each structure's geometry. Samples are drawn by it, so that they do not
+            depend on the order of the frames, and copies of a structure stay together.
+        lone: whether a structure is a free atom or a dimer, which no other can stand in for.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._offsets, self.sizes, self.keys = array("q", [0]), array("q"), array("d")
+        self.lone = array("b")
+        self._numbers: set[int] = set()
+        self._digest = hashlib.sha256()
+        self._method: object = None
+
+    def __enter__(self) -> "LabelledSet":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def elements(self) -> list[str]:
+        return sorted(chemical_symbols[z] for z in self._numbers)
+
+    @property
+    def digest(self) -> str:
+        return self._digest.hexdigest()
+
+    def extend(self, frames: Iterable[Atoms], role: str = "Structure") -> np.ndarray:
+        """Adds frames of one method, and returns their indices."""
+        first, self._method = len(self), None
+        self._file.seek(self._offsets[-1])
+        for number, atoms in enumerate(frames):
+            try:
+                record = self._record(atoms).tobytes()
+            except InputError as error:
+                name = atoms.info.get("structure", atoms.get_chemical_formula())
+                raise InputError(f"{role} {number} ({name}) cannot be used. {error}") from None
+            self._file.write(record)
+            self._digest.update(record)
+            self._offsets.append(self._offsets[-1] + len(record))
+            self.sizes.append(len(atoms))
+            self.lone.append(len(atoms) <= 2 and not (atoms.pbc.any() and atoms.cell.volume < _VACUUM))
+            geometry = b"".join(a.tobytes() for a in (atoms.numbers, atoms.positions, atoms.cell.array))
+            self.keys.append(int.from_bytes(hashlib.sha256(geometry).digest()[:6]) / 2**48)
+            self._numbers.update(atoms.numbers.tolist())
+        return np.arange(first, len(self))
+
+    def _record(self, atoms: Atoms) -> np.ndarray:
+        cells = Cells.of([atoms])
+        energy, forces, stress = stored_labels(atoms)
+        if energy is None or forces is None:
+            raise InputError(
+                f"It has no {'energy' if energy is None else 'forces'}, or was changed after labelling. "
+                "A fit needs an energy and forces on every structure."
+            )
+        if np.shape(forces) != (len(atoms), 3) or (stress is not None and stress.shape != (6,)):
+            raise InputError("It needs three force components per atom, and six or nine of stress.")
+        method = atoms.info.get("method", self._method)
+        if self._method is not None and method != self._method:
+            raise InputError(
+                f"It was labelled by {method}, but earlier ones by {self._method}. "
+                "Energies from two methods are on different scales: fit to one method."
+            )
+        self._method = method
+        record = np.zeros(_HEADER + 7 * len(atoms))
+        record[_LATTICE], record[_PERIODIC] = cells.lattices.ravel(), atoms.pbc
+        record[_ENERGY], record[_WEIGHT] = energy, atoms.info.get("weight", 1)
+        record[_VIRIAL] = 0 if stress is None else stress * cells.volumes
+        record[_HEADER:] = np.column_stack([atoms.numbers, atoms.positions, forces]).ravel()
+        if not np.isfinite(record).all() or record[_WEIGHT] <= 0:
+            raise InputError("Its geometry and labels must be finite numbers, and its weight positive.")
+        if stress is None:
+            record[_VIRIAL] = np.nan
+        return record
+
+    def batches(self, indices: np.ndarray, factors: np.ndarray | None = None) -> Iterator[Batch]:
+        """`factors` multiply the weights, in the order of `indices`."""
+        records, count = [], 0
+        for place, index in enumerate(indices):
+            self._file.seek(self._offsets[index])
+            records.append(np.frombuffer(self._file.read(self._offsets[index + 1] - self._offsets[index])))
+            if factors is not None:
+                records[-1] = records[-1].copy()
+                records[-1][_WEIGHT] *= factors[place]
+            # A structure's seven rows of energy and stress take the memory of about two atoms.
+            count += self.sizes[index] + 2
+            if count >= BATCH_ATOMS:
+                yield _batch(records)
+                records, count = [], 0
+        if records:
+            yield _batch(records)
+
+
+def _batch(records: list[np.ndarray]) -> Batch:
+    headers = np.array([record[:_HEADER] for record in records])
+    table = np.concatenate([record[_HEADER:] for record in records]).reshape(-1, 7)
+    cells = Cells(
+        table[:, 0].astype(np.int64),
+        table[:, 1:4].copy(),
+        headers[:, _LATTICE].reshape(-1, 3, 3).copy(),
+        headers[:, _PERIODIC].astype(bool),
+        np.cumsum([0, *((len(record) - _HEADER) // 7 for record in records)]),
+    )
+    return Batch(cells, headers[:, _ENERGY], headers[:, _VIRIAL], table[:, 4:], headers[:, _WEIGHT])

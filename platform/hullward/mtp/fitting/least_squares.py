@@ -1,0 +1,224 @@
+"""Variable projection (Golub and Pereyra 1973; Kaufman 1975) for a moment tensor potential.
+
+For given radial coefficients the others follow from linear least squares. What remains is a small problem in
+the radial coefficients alone, which takes Levenberg–Marquardt steps. Only the normal equations are kept, and
+they are summed over batches, so memory depends on the number of coefficients and not on the data.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from hullward.crystals.neighbours import Neighbours
+from hullward.errors import HullwardError, InputError
+from hullward.mtp.fitting.labelled import Batch, LabelledSet
+from hullward.mtp.kernels.jacobian import design_matrix
+from hullward.mtp.potential import Potential
+from hullward.threads import threaded_map
+
+_MAX_REJECTIONS = 8
+_LEAST_MISFIT = 1e-6  # (1 meV/atom)²: labels that are met this well are no outliers
+_ROUNDING = 1e-13  # of the largest column of the design matrix: a smaller one holds rounding errors only
+
+
+class FitError(HullwardError):
+    """A fit broke down. No potential is returned."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """MLIP's loss, with its default weights: the mean over structures of
+
+        energy × ΔE² / N^size_power  +  force × Σ |ΔF|²  +  stress × Σ (V Δσ)² / N^size_power
+
+    for N atoms, in eV and Å, the last sum being over all nine components. `ridge` penalises each linear
+    coefficient by that fraction of its function's own square sum; some functions depend on others exactly.
+
+    With `robust` above 0, a structure whose share of that sum per atom is m times the median one counts
+    1 / (1 + m / robust) times, so that a few which no potential can follow do not spoil the rest.
+    """
+
+    energy: float = 1.0
+    force: float = 0.01
+    stress: float = 0.001
+    size_power: float = 1.0
+    ridge: float = 1e-12
+    robust: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (
+            all(0 <= value < np.inf for value in vars(self).values()) and self.energy > 0 and self.ridge > 0
+        ):
+            raise InputError(
+                f"Weights must be finite and not negative, and the energy's and the ridge positive: {self}."
+            )
+
+    def row_weights(self, batch: Batch) -> np.ndarray:
+        """In the order of the rows of `design_matrix`."""
+        sizes = batch.cells.sizes
+        per_cell = batch.weights / sizes**self.size_power
+        stresses = self.stress * per_cell[:, None] * [1, 1, 1, 2, 2, 2] * np.isfinite(batch.virials)
+        return np.concatenate(
+            [self.energy * per_cell, stresses.ravel(), self.force * batch.weights.repeat(3 * sizes)]
+        )
+
+    def misfits(self, potential: Potential, batch: Batch) -> np.ndarray:
+        """(n_cells,) each structure's term of the loss per atom, without its weight."""
+        cells, count = batch.cells, len(batch.energies)
+        out = potential.evaluate(Neighbours(cells, potential.cutoff), cells.species(potential.elements))
+        errors = (
+            cells.sum(out.energies) - batch.energies,
+            np.nan_to_num(cells.sum(out.virials) - batch.virials).ravel(),
+            (out.forces - batch.forces).ravel(),
+        )
+        owners = np.concatenate([np.arange(count).repeat(rows) for rows in (1, 6, 3 * cells.sizes)])
+        terms = np.bincount(owners, self.row_weights(batch) * np.concatenate(errors) ** 2)
+        return terms / batch.weights / cells.sizes
+
+
+class Iterate(NamedTuple):
+    """A potential with optimal linear coefficients, its loss with the ridge, and the next step's damping."""
+
+    potential: Potential
+    loss: float
+    damping: float = 1e-3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The loss on the structures `indices` of `data`.
+
+    `reference` (n_species,) is a rough energy per atom, taken off the labels to save digits. `trust`
+    multiplies the weights of the structures, in the order of `indices`.
+    """
+
+    data: LabelledSet
+    indices: np.ndarray
+    reference: np.ndarray
+    loss: Loss
+    threads: int
+    trust: np.ndarray | None = None
+
+    def reweighted(self, potential: Potential) -> "Problem":
+        """The least squares that stand for a robust loss near `potential`, once that has a linear part."""
+        if not (self.loss.robust and potential.linear.any()):
+            return self
+        each = partial(self.loss.misfits, potential)
+        misfits = np.concatenate(list(threaded_map(each, self.data.batches(self.indices), self.threads)))
+        knee = self.loss.robust * max(float(np.median(misfits)), _LEAST_MISFIT)
+        return replace(self, trust=knee / (knee + misfits))
+
+    def solve_linear(self, potential: Potential) -> Iterate:
+        """The best species constants and linear coefficients for the radial functions of `potential`."""
+        gram, n_species = self._normal_equations(potential, radial=False), len(potential.elements)
+        lower, reduced = self._eliminate_linear(gram, potential)
+        solution = linalg.solve_triangular(lower, reduced[:, 0], trans="T", lower=True)
+        fitted = replace(
+            potential, species_energies=self.reference + solution[:n_species], linear=solution[n_species:]
+        )
+        return Iterate(fitted, float(gram[-1, -1] - reduced[:, 0] @ reduced[:, 0]))
+
+    def descend(self, current: Iterate) -> Iterator[Iterate]:
+        """Ever better iterates, until no step lowers the loss."""
+        while True:
+            potential, damping = current.potential, current.damping
+            problem = self.reweighted(potential)
+            loss, curvatures, directions, slopes = problem._radial_model(potential)
+            if self.loss.robust:
+                current = current._replace(loss=loss)
+            if not (curvatures.size and curvatures[-1] > 0):
+                return
+            for rejection in range(_MAX_REJECTIONS):
+                step = slopes / (curvatures + damping * curvatures[-1])
+                radial = potential.radial + (directions @ step).reshape(potential.radial.shape)
+                trial = problem.solve_linear(replace(potential, radial=orthonormalise(radial)))
+                if trial.loss < current.loss:
+                    break
+                damping *= 4 * 2**rejection
+            else:
+                return
+            # Nielsen's rule: damp less, the better the quadratic model predicted the gain.
+            agreement = (current.loss - trial.loss) / (step @ (2 * slopes - curvatures * step))
+            current = trial._replace(
+                damping=max(1e-14, damping * max(0.1, 1 - (2 * min(agreement, 1) - 1) ** 3))
+            )
+            yield current
+
+    def _radial_model(self, potential: Potential) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The Gauss–Newton model of the projected loss: its value, curvatures, their directions, slopes."""
+        gram = self._normal_equations(potential, radial=True)
+        lower, reduced = self._eliminate_linear(gram, potential)
+        schur = gram[len(lower) :, len(lower) :] - reduced.T @ reduced
+        loss = float(schur[-1, -1])
+        schur[:-1] *= potential.scaling  # The kernel's coefficients include the scaling.
+        schur[:, :-1] *= potential.scaling
+        free = _free_directions(potential.radial)
+        curvatures, axes = np.linalg.eigh(free.T @ schur[:-1, :-1] @ free)
+        directions = free @ axes
+        return loss, np.maximum(curvatures, 0), directions, schur[-1, :-1] @ directions
+
+    def _normal_equations(self, potential: Potential, *, radial: bool) -> np.ndarray:
+        """AᵀWA per structure, where A is the design matrix with the labels as a last column."""
+        model = potential.model
+
+        def run(batch: Batch) -> np.ndarray:
+            cells, species = batch.cells, batch.cells.species(potential.elements)
+            matrix = design_matrix(model, cells, species, radial=radial, spare=1)
+            energies = batch.energies - cells.sum(self.reference[species])
+            matrix[:, -1] = np.concatenate(
+                [energies, np.nan_to_num(batch.virials).ravel(), batch.forces.ravel()]
+            )
+            with np.errstate(all="ignore"):
+                matrix *= np.sqrt(self.loss.row_weights(batch))[:, None]
+                return matrix.T @ matrix
+
+        batches = self.data.batches(self.indices, self.trust)
+        gram = np.asarray(sum(threaded_map(run, batches, self.threads))) / len(self.indices)
+        if not np.isfinite(gram).all():
+            raise FitError(
+                "The fit turned non-finite, so there is no potential. "
+                "Look for structures with absurd energies or forces, and remove them."
+            )
+        return gram
+
+    def _eliminate_linear(self, gram: np.ndarray, potential: Potential) -> tuple[np.ndarray, np.ndarray]:
+        """The Cholesky factor L of the linear block with its ridge, and L⁻¹ times the other columns."""
+        n = len(potential.elements) + len(potential.linear)
+        diagonal = np.diag(gram)[:n]
+        # Symmetry can cancel a function in every structure. What is left of it must not be fitted.
+        ridge = np.where(diagonal > _ROUNDING**2 * diagonal.max(), self.loss.ridge * diagonal, 1.0)
+        try:
+            lower = linalg.cholesky(gram[:n, :n] + np.diag(ridge), lower=True)
+        except linalg.LinAlgError:
+            raise FitError(
+                f"The fit's equations are singular. Raise the ridge from {self.loss.ridge:g}."
+            ) from None
+        return lower, linalg.solve_triangular(lower, gram[:n, n:], lower=True)
+
+
+def _by_mu(radial: np.ndarray) -> np.ndarray:
+    """(pairs × n, μ)."""
+    return np.moveaxis(radial, 2, 3).reshape(-1, radial.shape[2])
+
+
+def orthonormalise(radial: np.ndarray) -> np.ndarray:
+    """Gram–Schmidt over μ. Rescaling f_μ, or adding a lower one to it, keeps the span of the basis."""
+    q, r = np.linalg.qr(_by_mu(radial))
+    n_species, _, n_radial, n_chebyshev = radial.shape
+    q = q * np.copysign(n_species, np.diag(r))
+    return np.moveaxis(q.reshape(n_species, n_species, n_chebyshev, n_radial), 3, 2).copy()
+
+
+def _free_directions(radial: np.ndarray) -> np.ndarray:
+    """Orthonormal columns that span the changes which `orthonormalise` would not undo."""
+    idle = []
+    for mu in range(radial.shape[2]):
+        for lower in range(mu + 1):
+            change = np.zeros_like(radial)
+            change[:, :, mu] = radial[:, :, lower]
+            idle.append(change.ravel())
+    return linalg.null_space(np.array(idle))

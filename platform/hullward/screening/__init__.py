@@ -1,0 +1,1 @@
+"""Ranking the crystals of a prototype, and choosing which to compute next."""

@@ -1,0 +1,150 @@
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from datetime import timedelta
+
+import ase.io
+import numpy as np
+import psutil
+import pytest
+from ase.build import bulk
+from ase.calculators.emt import EMT
+
+from hullward.db import store
+from hullward.db.calculations import Calculation, labelled_atoms, method_id, save_work
+from hullward.db.claims import LEASE, Claims
+from hullward.db.structures import load_structures, save_structures
+from hullward.errors import InputError
+from hullward.flows.label import LabelMaker, label_structures, split_by_cost
+from hullward.flows.run import run_flow
+from hullward.schemas import Label
+from hullward.schemas.base import now
+
+HULLWARD = [sys.executable, "-c", "from hullward.cli.main import main; main()"]
+
+
+def coppers(count):
+    return [bulk("Cu", "sc", a) for a in np.linspace(3.4, 3.9, count)]
+
+
+def wait_for(condition, process):
+    while not (found := condition()):
+        assert process.poll() is None
+        time.sleep(0.02)
+    return found
+
+
+def test_labelling_the_same_thousand_again_starts_no_engine(db, troubled, calls, monkeypatch):
+    frames = coppers(1000)
+    first = label_structures(frames + frames[:5], troubled())
+    assert (first.computed, first.reused, len(first.labels), len(calls())) == (1000, 0, 1005, 1000)
+    stored = next(labelled_atoms(store.stream(Label, first.labels[7:8])))
+    frames[7].calc = EMT()
+    assert stored.get_potential_energy() == pytest.approx(frames[7].get_potential_energy())
+    assert np.allclose(stored.get_stress(), frames[7].get_stress())
+
+    monkeypatch.setattr(subprocess, "Popen", None)
+    again = label_structures(frames[::-1], troubled())
+    assert (again.computed, again.reused, len(calls())) == (0, 1000, 1000)
+
+
+def test_failures_are_stored_with_their_cause_and_stop_nothing(db, troubled, calls, tmp_path):
+    frames = [bulk(symbol) for symbol in ("Au", "Pt", "Pd", "Ag")] + coppers(20)
+    run = label_structures(frames, troubled(), maker=LabelMaker(timeout=3))
+    assert (len(run.labels), run.failed) == (20, {"crash": 3, "timeout": 1})
+    failures = {label["formula"]: label for label in db.labels.find({"status": "failed"})}
+    assert "no licence" in failures["Pd"]["failure"]["message"]
+    assert "non-finite" in failures["Ag"]["failure"]["message"]
+    assert not any("energy" in label for label in failures.values())
+
+    assert label_structures(frames, troubled()).computed == 0
+    label_structures(frames[2:3], troubled(), maker=LabelMaker(retry=True))
+    assert db.labels.find_one({"formula": "Pd"})["failure"]["attempts"] == 2
+    (tmp_path / "healed").touch()
+    healed = label_structures(frames, troubled(), maker=LabelMaker(retry=True))
+    assert (healed.computed, len(healed.labels)) == (4, 24)
+    assert db.labels.count_documents({"failure": {"$exists": True}}) == 0
+    for label in Label.objects:
+        label.validate()
+
+
+def test_a_relaxation_leaves_static_labels_on_its_end_and_its_path(db, troubled):
+    run = label_structures([bulk("Cu", a=4.3)], troubled(), "volume", LabelMaker(every=1))
+    label = store.load(Label, run.labels[0])
+    assert len(label.path) == label.steps - 2 > 0
+    reached = list(load_structures([*label.path, label.final_structure]))
+    assert reached[-1].get_volume() == pytest.approx(3.59**3 / 4, rel=0.01)
+    assert label_structures(reached, troubled()).computed == 0
+    assert db.origins.count_documents({"parent": label.structure}) == len(reached)
+
+
+def test_batches_follow_cost_and_jobs_do_not_grow_with_them(db, troubled):
+    costs = dict(zip("abcde", [1, 9, 4, 3, 20], strict=True))
+    assert list(split_by_cost(costs, 10)) == [["e"], ["b"], ["c", "d", "a"]]
+    engine = troubled()
+
+    def job(count):
+        calculations = [Calculation(s, method_id(engine)) for s in save_structures(coppers(count))]
+        return LabelMaker(batch_hours=10.5 * engine.cost(bulk("Cu")) / 3600).make(
+            save_work([engine], calculations)
+        )
+
+    assert len(job(30).to_json()) == len(job(300).to_json())
+    assert run_flow(job(30))["computed"] == 30
+    assert db.jobs.count_documents({"name": "label_batch"}) == 3
+
+
+def test_overlapping_atoms_are_named_before_any_work(db, troubled, calls):
+    clash = bulk("Cu", cubic=True)
+    clash.positions[2] = clash.cell[0] - 0.1
+    with pytest.raises(InputError, match=r"structure 3: atoms 1 \(Cu\) and 3 \(Cu\) overlap"):
+        label_structures([*coppers(2), clash], troubled())
+    assert not calls() and db.structures.count_documents({}) == 0
+
+
+def test_two_commands_at_once_compute_each_label_once(db, troubled, calls, tmp_path):
+    engine = troubled(pause=0.1)
+    ase.io.write(tmp_path / "in.xyz", coppers(30))
+    options = ["--calculator", engine.calculator, "--set", f"arguments={json.dumps(engine.arguments)}"]
+    with subprocess.Popen([*HULLWARD, "label", tmp_path / "in.xyz", *options]) as other:
+        wait_for(calls, other)
+        run = label_structures(ase.io.read(tmp_path / "in.xyz", ":"), engine)
+    assert other.returncode == 0
+    assert len(run.labels) == len(calls()) == len(set(calls())) == 30
+
+
+def test_the_claim_of_a_silent_machine_lapses(db):
+    for label, age in {"fresh": timedelta(0), "stale": 2 * LEASE}.items():
+        db.claims.insert_one(
+            {"_id": label, "host": "elsewhere", "pid": 1, "owner": "x", "renewed": now() - age}
+        )
+    with Claims() as claims:
+        assert claims.take(["fresh", "stale", "free"]) == {"stale", "free"}
+    assert db.claims.distinct("_id") == ["fresh"]
+
+
+def test_a_kill_loses_only_the_calculation_in_flight_and_leaves_no_pw_x(db, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HULLWARD_CORES", "1")
+    monkeypatch.setenv("HULLWARD_SCRATCH", str(tmp_path / "scratch"))
+    ase.io.write(tmp_path / "in.xyz", [bulk("Si", a=a) for a in (5.3, 5.4, 5.5)])
+    command = ["label", tmp_path / "in.xyz", "--preset", "coarse", "--set", "ecutwfc=14"]
+    with subprocess.Popen([*HULLWARD, *command]) as process:
+
+        def solvers():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                return [p for p in psutil.Process(process.pid).children(recursive=True) if p.name() == "pw.x"]
+
+        wait_for(lambda: db.labels.count_documents({}), process)
+        # Stopped, it cannot end by finishing.
+        wait_for(solvers, process)[0].suspend()
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+    _, alive = psutil.wait_procs(family, 4)
+    assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+    assert list((tmp_path / "scratch").iterdir()) == []
+
+    kept = db.labels.count_documents({"status": "done"})
+    assert f"{3 - kept} computed, {kept} reused" in cli(*command, "--out", tmp_path / "out").output
+    assert len(ase.io.read(tmp_path / "out/labels.extxyz", ":")) == db.labels.count_documents({}) == 3

@@ -1,0 +1,191 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pymongo.errors import AutoReconnect
+
+from hullward.db import connect, store
+from hullward.db.calculations import save_outcomes
+from hullward.db.campaigns import campaign_status
+from hullward.db.claims import Claims
+from hullward.engines import CalculationError, workers
+from hullward.flows.campaigns.loop import Outcome, Plan
+from hullward.flows.campaigns.screening import Screening
+from hullward.flows.campaigns.tick import tick
+from hullward.flows.launch.worker import work
+from hullward.schemas import Structure
+
+
+def test_a_campaign_from_no_labels_to_its_budget_and_on(db, cli, campaign_file, tmp_path):
+    cli("campaign", "init", campaign_file())
+    assert "finished (the labels are spent)" in cli("campaign", "run").output
+    rounds = connect().campaign()
+    assert (list(rounds.n_labels), list(rounds.labels)) == ([0, 6, 12], [6, 12, 12])
+    items = db.tasks.distinct("item", {"kind": "label"})
+    assert sorted(rounds.attrs["found"]) == sorted(item for item in items if item.startswith("Li"))
+    assert db.labels.count_documents({}) == len(items) == 12
+    assert connect().candidates(screen=rounds.screen.iloc[-1]).labelled.sum() == 12
+    assert [db[name].count_documents({}) for name in ("fireworks", "launches", "workflows")] == [0, 0, 0]
+
+    assert (
+        "only its budget"
+        in cli("campaign", "init", campaign_file(screen="max_hull = 0.1"), fails=True).output
+    )
+    cli("campaign", "init", campaign_file("labels = 14"))
+    cli("campaign", "run")
+    cli("campaign", "status", "--out", tmp_path)
+    assert json.loads((tmp_path / "campaign.json").read_text())["labels"] == 14
+    assert "stands in for it" in (tmp_path / "campaign.html").read_text()
+
+
+@pytest.fixture
+def scripted(db, cli, campaign_file, monkeypatch):
+    """Starts a campaign whose science is scripted, to test the bookkeeping alone."""
+
+    def start(budget, label):
+        def plan(self, number, labels, taken, size):
+            return Plan([f"{number}.{i}" for i in range(size)], len(labels), model="m" if labels else None)
+
+        monkeypatch.setattr(Screening, "plan", plan)
+        monkeypatch.setattr(Screening, "label", lambda self, item, retry: label(item))
+        cli("campaign", "init", campaign_file(budget))
+
+    return start
+
+
+def test_failures_are_retried_a_bounded_number_of_times(scripted, cli):
+    calls, broken = [], {"1.0", "1.1"}
+
+    def label(item):
+        calls.append(item)
+        if item == "1.1" and item in broken:
+            raise ZeroDivisionError("a bug")
+        return Outcome(cause="unconverged", message="no luck") if item in broken else Outcome(item)
+
+    scripted("labels = 4\nretries = 1", label)
+    said = cli("campaign", "run").output
+    assert sorted(calls) == ["1.0", "1.0", "1.1", "1.1", "1.2", "1.3"]
+    assert "hullward campaign retry halides --cause unconverged" in said
+    assert "ZeroDivisionError: a bug" in said
+
+    broken.clear()
+    cli("campaign", "retry", "halides", "--cause", "unconverged")
+    cli("campaign", "run")
+    status = campaign_status(None)
+    assert (status["labels"], [failure["cause"] for failure in status["failures"]]) == (3, ["error"])
+    assert status["rounds"][-1]["n_labels"] == 3
+
+
+def test_status_with_no_name_shows_every_campaign(scripted, cli, campaign_file, tmp_path):
+    assert "no campaign" in cli("campaign", "status", fails=True).output
+    scripted("labels = 2", Outcome)
+    file = campaign_file()
+    file.write_text(file.read_text().replace("halides", "other"))
+    cli("campaign", "init", file)
+    assert cli("campaign", "pause", "other").output == "other: paused\n"
+    said = cli("campaign", "status", "--out", tmp_path).output
+    assert "halides: running" in said and "other: paused" in said
+    assert json.loads((tmp_path / "other" / "campaign.json").read_text())["state"] == "paused"
+    assert "at most 0.0 eV/atom" in (tmp_path / "halides" / "campaign.html").read_text()
+    assert connect().campaign("other").screen.empty
+
+
+def test_a_queue_that_is_kept_full_serves_its_oldest_first(scripted):
+    calls = []
+    scripted("labels = 8\nqueue = 3", lambda item: calls.append(item) or Outcome(item))
+    while campaign_status(None)["state"] == "running":
+        tick("halides")
+        work(max_jobs=1)
+    assert calls == [f"1.{i}" for i in range(8)]
+
+
+def test_the_hours_of_failed_calculations_count(db, cli, tmp_path, monkeypatch):
+    def time_out(engines, todo, maker):
+        structures = store.stream(Structure, (calculation.structure for calculation in todo))
+        failure = workers.Outcome("", CalculationError("timeout", "too slow"), 3600.0)
+        save_outcomes((*pair, failure) for pair in zip(todo, structures, strict=True))
+        return len(todo)
+
+    monkeypatch.setattr("hullward.flows.label._compute", time_out)
+    monkeypatch.setenv("HULLWARD_CORES", "1")
+    (tmp_path / "c.toml").write_text(
+        'name = "slow"\nelements = "Li Na K Al"\n[screen]\nsites.D = "F"\n'
+        "[budget]\nlabels = 9\nbatch = 1\ncore_hours = 1.5\n"
+    )
+    cli("campaign", "init", tmp_path / "c.toml")
+    cli("campaign", "run", "--interval", "0.01")
+    status = campaign_status(None)
+    assert (status["core_hours"], status["reason"]) == (2.0, "the core hours are spent")
+
+
+def test_the_queue_is_capped_and_a_pause_empties_it(scripted, cli, db):
+    scripted("labels = 9\nqueue = 4", Outcome)
+    tick("halides")
+    work()
+    with Claims() as other:
+        other.take(["campaign halides"])
+        assert tick("halides") == "another tick is at work"
+    tick("halides")
+    tick("halides")
+    assert campaign_status(None)["queue"] == {"ready": 4}
+    cli("campaign", "pause")
+    assert (tick("halides"), work()) == ("paused", 0)
+    cli("campaign", "resume")
+    cli("campaign", "run")
+    assert campaign_status(None)["labels"] == 9
+
+
+@pytest.mark.parametrize(
+    ("budget", "labels", "reason"),
+    [
+        ("labels = 99\nbatch = 2\npatience = 2", 6, "the last 2 rounds found nothing"),
+        ("labels = 99\nbatch = 4\ncore_hours = 5", 5, "the core hours are spent"),
+    ],
+)
+def test_a_campaign_ends_by_itself(scripted, cli, budget, labels, reason):
+    scripted(budget, lambda item: Outcome(item, core_seconds=3600))
+    cli("campaign", "run")
+    status = campaign_status(None)
+    assert (status["labels"], status["reason"], status["rounds"][-1]["n_labels"]) == (labels, reason, labels)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (
+            {"budget": "labels = 3\ncore_huors = 2"},
+            "[budget]: there is no key 'core_huors'; the nearest is 'core_hours'",
+        ),
+        ({"budget": "labels = -3"}, "budget.labels"),
+        ({"screen": 'sites.C = "Xe"'}, "no compound of Xe"),
+        ({"screen": 'sites.C = "Xx"'}, "'Xx' is not a chemical element"),
+    ],
+)
+def test_a_bad_file_is_explained(db, cli, campaign_file, changes, cause):
+    assert cause in cli("campaign", "init", campaign_file(**changes), fails=True).output
+    assert db.campaigns.count_documents({}) == db.references.count_documents({}) == 0
+
+
+def test_kills_lose_and_double_nothing(campaign_file):
+    script = Path(__file__).parents[3] / "benchmarks" / "campaign_faults.py"
+    file = campaign_file("labels = 30\nbatch = 30\nqueue = 8")
+    ran = subprocess.run(
+        [sys.executable, script, file, "--kills", "8"], capture_output=True, text=True, check=False
+    )
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert "8 kills" in ran.stdout
+    assert "30 labels" in ran.stdout
+
+
+def test_a_tick_that_lost_the_database_does_not_block_the_next(scripted, monkeypatch):
+    scripted("labels = 2", Outcome)
+
+    def away(*_):
+        raise AutoReconnect
+
+    with pytest.raises(AutoReconnect), Claims() as interrupted:
+        interrupted.take(["campaign halides"])
+        monkeypatch.setattr(interrupted._claims, "delete_many", away)
+    assert "1 new" in tick("halides")
