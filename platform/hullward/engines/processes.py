@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hullward.errors import ProgramError
 from hullward.settings import load_settings
@@ -107,3 +107,9 @@ def launcher_ranks() -> int | None:
         if option in {"-n", "-np", "--np", "--ntasks"} and value.isdecimal():
             return int(value)
     return None if words else 1
+
+
+def cause_of(status: int) -> Literal["killed", "crash"]:
+    """Why a program ended with this status. A shell or a launcher reports a signal as 128 + its number."""
+    from_outside = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXCPU)
+    return "killed" if -status in from_outside or status - 128 in from_outside else "crash"
