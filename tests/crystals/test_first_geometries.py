@@ -13,6 +13,7 @@ from hullward.crystals.prototypes.first_geometry import (
     other_side,
 )
 from hullward.crystals.prototypes.prototype import NAMED
+from hullward.db.structures import structure_id
 from hullward.engines.checks import check_structure
 from hullward.errors import InputError
 
@@ -65,3 +66,20 @@ def test_every_element_of_the_papers_has_a_ground_state():
 def test_an_element_with_no_ground_state_is_refused(symbol):
     with pytest.raises(InputError, match=f"no reference state for {symbol}"):
         ground_state(symbol)
+
+
+@pytest.mark.parametrize(
+    ("prototype", "elements", "identity"),
+    [
+        ("elpasolite", "Na Al K F", "7434a46b1ed965c3f36e7605e1212eed"),
+        ("elpasolite", "N F Al Ca", "985f982b968b9325bcfddfd511d9b726"),
+        ("elpasolite", "Ag Bi Cs Br", "551c7f6fe689796924b7ad1f0dfff0f4"),
+        ("elpasolite", "H Xe Ba Te", "542a8bca7168c558475ac3c05b26a3d7"),
+        ("ThCr2Si2", "Ba Fe As", "391b3b0be4387032a3286d91bc869dc1"),
+        ("perovskite", "Sr Ti O", "ca857b269a90273d233cf61777c8a813"),
+        ("fluorite", "Si Mg", "293c24439d6baff9d797677353c14355"),
+        ("heusler", "Ti Al Ni", "60367b41d85d7a8bf32e0c18fc99ab43"),
+    ],
+)
+def test_first_geometries_keep_the_ids_that_stored_relaxations_start_from(prototype, elements, identity):
+    assert structure_id(first_geometry(get_prototype(prototype), elements.split())) == identity

@@ -5,8 +5,9 @@ elements a bond length: ionic, metallic, covalent, or the contact of two closed 
 the free positions then minimise a sum of Morse potentials with those lengths.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -25,6 +26,7 @@ _ANIONS = {
 _NOBLE = {"He": 1.3, "Ne": 1.5, "Ar": 1.9, "Kr": 2.0, "Xe": 2.1, "Rn": 2.2}
 _RANGE = 1.7  # 1/Å, of the Morse potential
 _SLACK = 0.6  # Å by which two bonds in a row can stretch before one may snap
+_TRIALS = np.array([(a, x) for a in np.arange(5.0, 17.0, 0.25) for x in np.linspace(0.17, 0.33, 9)])
 
 
 @cache
@@ -61,68 +63,78 @@ def _bond(first: str, second: str, ionised: dict[str, float]) -> tuple[float, fl
     pair = sorted((first, second), key=lambda symbol: symbol in _ANIONS)
     if first in _NOBLE or second in _NOBLE:
         return sum(_NOBLE.get(s, covalent_radii[atomic_numbers[s]] + 0.3) for s in pair), 0.03
-    shares = np.array([ionised[symbol] for symbol in pair])
+    share, other_share = (ionised[symbol] for symbol in pair)
     if pair[0] in _ANIONS:
         covalent = sum(covalent_radii[atomic_numbers[symbol]] for symbol in pair) + 0.45
         closed = sum(_ANIONS[symbol][1] for symbol in pair) + 0.45
-        saturated = shares.mean()
+        saturated = (share + other_share) / 2
         return covalent + saturated * (closed - covalent), 0.3 - 0.28 * saturated
     _, charge, ionic, metallic = _metal(pair[0])
     if pair[1] in _ANIONS:
         # A metal that keeps some electrons is larger than its cation.
-        length = ionic + _ANIONS[pair[1]][1] + 0.3 * (1 - shares[0]) * max(0, 1.2 - ionic)
-        return length, 0.25 * charge
+        return ionic + _ANIONS[pair[1]][1] + 0.3 * (1 - share) * max(0, 1.2 - ionic), 0.25 * charge
     _, other_charge, other_ionic, other_metallic = _metal(pair[1])
-    radii = np.array([metallic, other_metallic])
-    cores = np.array([ionic, other_ionic])
+    shrinkage = 0.4 * share * (metallic - ionic) + 0.4 * other_share * (other_metallic - other_ionic)
     # Unlike metals share their electrons unevenly, and the larger one shrinks.
-    length = (radii - 0.4 * shares * (radii - cores)).sum() - 0.35 * np.ptp(radii)
+    length = metallic + other_metallic - shrinkage - 0.35 * abs(metallic - other_metallic)
     return length, 0.06 * (charge * other_charge) ** 0.75
 
 
-class _Model:
-    """The Morse energy of one composition in any geometry."""
+@cache
+def _shells(prototype: Prototype) -> tuple[list[list[int]], np.ndarray, np.ndarray]:
+    """The prototype's near pairs of atoms, with those that symmetry makes equal taken together.
 
-    def __init__(self, atoms: Atoms) -> None:
-        symbols = atoms.get_chemical_symbols()
-        ionised = _ionised(symbols)
-        self.bonds = np.array([[_bond(first, second, ionised) for second in symbols] for first in symbols])
-        spacing = (atoms.get_volume() / len(atoms)) ** (1 / 3)
-        self.first, self.second, shifts = neighbor_list("ijS", atoms, 2.2 * spacing)
-        self.shifts = shifts.astype(float)
+    Returns each shell's two sites, its number of pairs (n,), and the coefficients (3, n) of 1, x and x² in
+    its squared length. That is in units of an elpasolite's a, and for others of the cube root of the volume.
+    """
+    sites = np.array(prototype.site_of_atom)
+    atoms = Atoms(numbers=sites + 1, cell=prototype.cell, scaled_positions=prototype.positions, pbc=True)
+    first, second, shifts = neighbor_list("ijS", atoms, 2.2 * (atoms.get_volume() / len(atoms)) ** (1 / 3))
+    trials, squares = (0.2, 0.25, 0.3), []
+    for x in trials:
+        cell, fractional = atoms.cell[:] / atoms.get_volume() ** (1 / 3), np.array(prototype.positions)
+        if prototype.name == "elpasolite":
+            cell, fractional = _elpasolite(prototype, 1.0, x)
+        squares.append((((fractional[second] - fractional[first] + shifts) @ cell) ** 2).sum(axis=1))
+    terms = np.linalg.solve(np.vander(trials, increasing=True), squares)
+    ends = np.sort([sites[first], sites[second]], axis=0)
+    kinds = np.vstack([ends, terms.round(8)]).T
+    _, chosen, counts = np.unique(kinds, axis=0, return_index=True, return_counts=True)
+    return ends.T[chosen].tolist(), counts / 2, terms[:, chosen]
 
-    def energy(self, cell: np.ndarray, fractional: np.ndarray) -> float:
-        vectors = (fractional[self.second] - fractional[self.first] + self.shifts) @ cell
-        length, depth = self.bonds[self.first, self.second].T
-        distance = np.linalg.norm(vectors, axis=1)
-        decay = np.exp(-_RANGE * (distance - length))
+
+def _morse(prototype: Prototype, elements: Sequence[str]) -> Callable[[Any, Any], Any]:
+    """The energy (eV) as a function of the cell's size (Å) and of x, in the units of `_shells`."""
+    ends, counts, (constant, linear, square) = _shells(prototype)
+    ionised = _ionised([elements[site] for site in prototype.site_of_atom])
+    length, depth = np.array([_bond(elements[first], elements[second], ionised) for first, second in ends]).T
+    weight = depth * counts
+
+    def energy(size: Any, x: Any) -> Any:
+        distance = size * np.sqrt(constant + x * (linear + x * square))
+        decay = np.exp(_RANGE * (length - distance))
         # Atoms beyond the first shell are screened, and do not pull.
-        screened = np.exp(-((np.maximum(distance / length - 1.1, 0) / 0.2) ** 2))
-        return float((depth * (decay**2 - 2 * decay) * screened).sum() / 2)
+        screened = np.exp(-25 * np.maximum(distance / length - 1.1, 0) ** 2)
+        return (decay * (decay - 2) * screened) @ weight
+
+    return energy
 
 
 def first_geometry(prototype: Prototype, elements: Sequence[str]) -> Atoms:
-    """The primitive cell from which a relaxation starts. An elpasolite's x is fitted, too."""
+    """The primitive cell from which a relaxation starts. An elpasolite's x is fitted, too.
+
+    The result is rounded, since its id must be the same on every machine and in every release.
+    """
+    energy = _morse(prototype, elements)
     if prototype.name == "elpasolite":
-        return elpasolite(prototype, elements, *_fit_elpasolite(prototype, tuple(elements)))
+        start = _TRIALS[energy(_TRIALS[:, :1], _TRIALS[:, 1:]).argmin()]
+        a, x = minimize(lambda p: energy(*p), start, method="Nelder-Mead", options={"xatol": 1e-4}).x
+        return elpasolite(prototype, elements, round(a, 2), round(x, 3))
     atoms = prototype.build(elements)
-    model = _Model(atoms)
-    cell, fractional = atoms.cell[:], atoms.get_scaled_positions()
-    best = minimize_scalar(lambda factor: model.energy(factor * cell, fractional), bounds=(0.7, 1.8))
-    atoms.set_cell(cell * round(best.x, 3), scale_atoms=True)
+    size = atoms.get_volume() ** (1 / 3)
+    best = minimize_scalar(lambda factor: energy(factor * size, 0.25), bounds=(0.7, 1.8))
+    atoms.set_cell(atoms.cell[:] * round(best.x, 3), scale_atoms=True)
     return atoms
-
-
-@cache
-def _fit_elpasolite(prototype: Prototype, elements: tuple[str, ...]) -> tuple[float, float]:
-    model = _Model(prototype.build(elements))
-
-    def energy(parameters: Sequence[float]) -> float:
-        return model.energy(*_elpasolite(prototype, *parameters))
-
-    trials = [(a, x) for a in np.arange(5.0, 17.0, 0.25) for x in np.linspace(0.17, 0.33, 9)]
-    a, x = minimize(energy, min(trials, key=energy), method="Nelder-Mead", options={"xatol": 1e-4}).x
-    return round(a, 2), round(x, 3)
 
 
 def _elpasolite(prototype: Prototype, a: float, x: float) -> tuple[np.ndarray, np.ndarray]:
