@@ -19,6 +19,7 @@ from hullward.errors import InputError
 from hullward.files import replacing
 from hullward.progress import log, progress
 from hullward.schemas import DOCUMENTS, Campaign, Label, Schema, content_id, migrations
+from hullward.schemas.arrays import ARRAYS
 from hullward.schemas.labels import Claim
 from hullward.version import VERSION
 
@@ -30,8 +31,8 @@ QUEUE = (
     *("launches", "offline_runs", "fireworks", "workflows"),
 )
 _WRITE_ORDER = [
-    f"{store.ARRAYS}.chunks",
-    f"{store.ARRAYS}.files",
+    f"{ARRAYS}.chunks",
+    f"{ARRAYS}.files",
     *(kind._get_collection_name() for kind in DOCUMENTS),
     JOBS,
     *QUEUE,
@@ -100,8 +101,8 @@ def restore(path: Path) -> dict[str, int]:
     upgrade_schema(target, version)
     target.schema.update_one({}, {"$unset": {"restoring": ""}})
     # GridFS makes its indexes only when it writes to an empty bucket.
-    target[f"{store.ARRAYS}.files"].create_index([("filename", 1), ("uploadDate", 1)])
-    target[f"{store.ARRAYS}.chunks"].create_index([("files_id", 1), ("n", 1)], unique=True)
+    target[f"{ARRAYS}.files"].create_index([("filename", 1), ("uploadDate", 1)])
+    target[f"{ARRAYS}.chunks"].create_index([("files_id", 1), ("n", 1)], unique=True)
     return added
 
 

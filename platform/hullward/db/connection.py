@@ -172,7 +172,7 @@ def upgrade_schema(opened: Database, version: int) -> None:
     for step in range(version, migrations.SCHEMA_VERSION):
         record(step)
         log.info("Migrating the database from schema version %d to %d", step, step + 1)
-        migrations.MIGRATIONS[step](opened)
+        migrations.migrate(migrations.Stored(opened), step)
     for document in DOCUMENTS:
         document.ensure_indexes()
     # jobflow looks up every output by these two fields, and makes no index itself.

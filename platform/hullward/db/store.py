@@ -1,23 +1,22 @@
 """Idempotent writes and bulk reads. Any of them may run twice, or be killed and run again."""
 
-import hashlib
-import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import gridfs
 import numpy as np
+from pymongo import ReplaceOne
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError
 
 from hullward.db.connection import database
 from hullward.errors import DatabaseError
-from hullward.schemas import Record, Result, content_id
+from hullward.schemas import Record, Result, Row, content_id
+from hullward.schemas.arrays import ArrayFiles
 from hullward.schemas.base import now
 
 BATCH = 2000
-ARRAYS = "arrays"
 _DUPLICATE_KEY = 11000
 
 T = TypeVar("T")
@@ -88,25 +87,52 @@ def stream(
         yield from (found[i] for i in batch)
 
 
+def update(kind: type[Record], query: dict[str, Any], **fields: Any) -> int:
+    """Set fields of the records that match, note when, and return how many matched."""
+    change = {"$set": fields, "$currentDate": {"updated": True}}
+    return collection(kind).update_many(query, change).matched_count
+
+
+def save_rows(kind: type[Row], study: str, rows: Iterable[Row]) -> int:
+    """Store the table of the study with this id, in place of any earlier attempt's. Returns its length."""
+    count = 0
+    for batch in batches(rows):
+        for number, row in enumerate(batch, count):
+            row.id, row.study, row.number = content_id(study, number), study, number
+            row.validate()
+        collection(kind).bulk_write([ReplaceOne({"_id": row.id}, row.to_mongo(), True) for row in batch])
+        count += len(batch)
+    collection(kind).delete_many({"study": study, "number": {"$gte": count}})
+    return count
+
+
+def load_rows(kind: type[Row], study: str) -> Iterator[dict[str, Any]]:
+    """A study's table in order, as plain dicts of the fields that the class adds to `Row`."""
+    hidden = dict.fromkeys(("_id", "created", "updated", "study", "number"), 0)
+    return collection(kind).find({"study": study}, hidden).sort("number")
+
+
 def save_arrays(arrays: Arrays) -> str:
     """Store plain arrays as one .npz file in GridFS, and return its name: the hash of its bytes."""
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **dict(sorted(arrays.items())))
-    name = hashlib.sha256(buffer.getbuffer()).hexdigest()[:32]
-    # GridFS lists a file only once its last chunk is in, so a killed upload is never found.
-    if not database()[f"{ARRAYS}.files"].find_one({"filename": name}):
-        buffer.seek(0)
-        gridfs.GridFSBucket(database(), ARRAYS, chunk_size_bytes=2**22).upload_from_stream(name, buffer)
-    return name
+    return ArrayFiles(database()).save(arrays)
 
 
 def load_arrays(name: str) -> dict[str, np.ndarray]:
+    """The arrays that `save_arrays` stored under this name."""
     try:
-        content = gridfs.GridFSBucket(database(), ARRAYS).open_download_stream_by_name(name).read()
+        return ArrayFiles(database()).load(name)
     except gridfs.NoFile:
         raise DatabaseError(f"the database has lost the arrays {name!r}") from None
-    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        return dict(archive)
+
+
+def save_ids(ids: Iterable[str]) -> str:
+    """Store a list of ids of any length, and return its name, which follows from its content."""
+    return save_arrays({"ids": np.array(list(ids), dtype="S")})
+
+
+def load_ids(name: str) -> list[str]:
+    """The list that `save_ids` stored under this name."""
+    return list(load_arrays(name)["ids"].astype(str).tolist())
 
 
 def cached_result(

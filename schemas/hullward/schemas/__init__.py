@@ -1,7 +1,8 @@
 """The documents that hullward stores in MongoDB."""
 
-from hullward.schemas.base import ALIAS, Record, content_id
+from hullward.schemas.base import ALIAS, Link, Name, Record, Row, Study, content_id
 from hullward.schemas.campaigns import Campaign, Round, Task
+from hullward.schemas.catalogue import find_documents
 from hullward.schemas.labels import Failure, Formation, Label, Method
 from hullward.schemas.migrations import Schema
 from hullward.schemas.models import Dataset, Model, Reference, Result
@@ -9,20 +10,8 @@ from hullward.schemas.screens import Candidate, Screen
 from hullward.schemas.structures import Origin, Structure
 
 # In the order of writing: a record is complete once those of the earlier kinds are there.
-DOCUMENTS: tuple[type[Record], ...] = (
-    Method,
-    Structure,
-    Origin,
-    Label,
-    Dataset,
-    Reference,
-    Model,
-    Result,
-    Candidate,
-    Screen,
-    Campaign,
-    Round,
-    Task,
+DOCUMENTS = find_documents(
+    first=(Method, Structure, Origin, Label, Dataset, Reference), last=(Campaign, Round, Task, Name)
 )
 
 __all__ = [
@@ -34,16 +23,20 @@ __all__ = [
     "Failure",
     "Formation",
     "Label",
+    "Link",
     "Method",
     "Model",
+    "Name",
     "Origin",
     "Record",
     "Reference",
     "Result",
     "Round",
+    "Row",
     "Schema",
     "Screen",
     "Structure",
+    "Study",
     "Task",
     "content_id",
 ]

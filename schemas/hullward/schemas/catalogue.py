@@ -1,0 +1,37 @@
+"""Finding every document class, so that a new study needs no entry in a list."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
+
+from hullward.schemas.base import Link, Record, Study
+
+
+def find_documents(
+    first: tuple[type[Record], ...], last: tuple[type[Record], ...]
+) -> tuple[type[Record], ...]:
+    """The classes that have a collection, with studies after their rows and after what they link to."""
+    package = importlib.import_module("hullward.schemas")
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        if ".migrations" not in module.name:
+            importlib.import_module(module.name)
+    # Claims and the schema version describe one server, and are no part of what users have stored.
+    others = {
+        kind.__name__: kind
+        for kind in _descendants(Record)
+        if kind._get_collection_name() not in (None, "claims", "schema") and kind not in first + last
+    }
+    links = {
+        name: [f.target for f in kind._fields.values() if isinstance(f, Link) and f.target != name]
+        for name, kind in sorted(others.items())
+        if issubclass(kind, Study)
+    }
+    studies = [others[name] for name in TopologicalSorter(links).static_order() if name in links]
+    return (*first, *(kind for kind in others.values() if kind not in studies), *studies, *last)
+
+
+def _descendants(kind: type[Record]) -> Iterator[type[Record]]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _descendants(child)
