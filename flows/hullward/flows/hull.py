@@ -18,7 +18,7 @@ from hullward.plots.hull import hull_figure
 from hullward.plots.hull_interactive import hull_widget
 from hullward.plots.page import render_page
 from hullward.progress import log, progress
-from hullward.thermo.references import LABEL, POTENTIAL, PREDICTION, Entry, formation_entries
+from hullward.thermo.entries import LABEL, POTENTIAL, PREDICTION, Entry, formation_entries
 from hullward.thermo.systems import PHASE_COLUMNS, SystemHull
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def potential_hull(
             )
     if {entry.formula for entry in totals} <= set(hull.elements):
         raise InputError("no compound has a geometry for the potential to relax. Give some with --structures")
-    own = SystemHull(hull.elements, formation_entries(totals, potential["name"]))
+    own = SystemHull(hull.elements, formation_entries(totals))
     return Gathered(own, potential["name"], [], notes)
 
 

@@ -13,8 +13,9 @@ from hullward.db.site_labels import FORMATION
 from hullward.db.structures import load_structures
 from hullward.errors import ScaleError
 from hullward.schemas import Label, Method, Structure
+from hullward.thermo.entries import subsystems
 from hullward.thermo.hull import Hull
-from hullward.thermo.references import ReferenceTable, subsystems
+from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import NO_REFERENCE, conversion
 
 

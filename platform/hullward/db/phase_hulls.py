@@ -15,7 +15,8 @@ from hullward.db.references import NONE, find_reference
 from hullward.errors import InputError, ScaleError
 from hullward.progress import log
 from hullward.schemas import Method, Screen
-from hullward.thermo.references import BUNDLED, PREDICTION, Entry
+from hullward.thermo.entries import PREDICTION, Entry
+from hullward.thermo.references import BUNDLED
 from hullward.thermo.scales import MP_2020, MP_UNCORRECTED, PBE, conversion, parse_scale
 from hullward.thermo.systems import SystemHull, check_system
 

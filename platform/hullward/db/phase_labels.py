@@ -16,7 +16,7 @@ from hullward.db.structures import load_structures
 from hullward.engines.base import RELAXATION_LIMITS
 from hullward.errors import InputError, ScaleError
 from hullward.schemas import Dataset, Label, Method
-from hullward.thermo.references import LABEL, Entry, formation_entries, subsystems
+from hullward.thermo.entries import LABEL, Entry, formation_entries, subsystems
 from hullward.thermo.scales import conversion
 
 _LOWEST_CHECKED = 10  # labels of an element, among which its ground state is sought
@@ -59,7 +59,7 @@ def label_entries(
         )
         zeros -= set() if asked else {symbol}
     usable = [label for label in totals if zeros.issuperset(label["elements"])]
-    entries += formation_entries((_entry(label, method) for label in usable), method.name)
+    entries += formation_entries(_entry(label, method) for label in usable)
     formulas = {entry.formula for entry in entries}
     if lost := sorted({label["formula"] for label in totals if len(label["elements"]) > 1} - formulas):
         reason = f"{method.name} has no ground state of {', '.join(sorted(set(elements) - zeros))}"

@@ -15,7 +15,8 @@ from hullward.crystals.formulas import parse_element, parse_formula, reduced_for
 from hullward.db.label_tables import MAX_ENERGY, read_phases
 from hullward.db.structures import structure_id
 from hullward.errors import InputError, ScaleError
-from hullward.thermo.references import Entry, ReferenceTable, formation_entries
+from hullward.thermo.entries import Entry, formation_entries
+from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import MP_2019, MP_2020, PBE, parse_scale
 
 MAX_BYTES = 10**9
@@ -46,7 +47,7 @@ def read_reference(
         totals.append(entry)
         structures += [] if atoms is None else [atoms]
     _check_functional(run_types, scale, path)
-    entries = formation_entries(totals, str(path))
+    entries = formation_entries(totals)
     if odd := next((entry for entry in entries if abs(entry.e_form) > MAX_ENERGY), None):
         raise InputError(
             f"{path}: {odd.formula} has the formation energy {odd.e_form:g} eV/atom. Is it in eV?"

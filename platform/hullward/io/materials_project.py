@@ -18,7 +18,8 @@ from hullward.db.structures import structure_id
 from hullward.errors import HullwardError, InputError, ProgramError
 from hullward.io.entries import to_atoms
 from hullward.progress import log, progress
-from hullward.thermo.references import Entry, ReferenceTable, formation_entries, subsystems
+from hullward.thermo.entries import Entry, formation_entries, subsystems
+from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import MP_2020
 
 # The service's default mixes in r2SCAN, and such energies hold within one chemical system only.
@@ -70,7 +71,7 @@ def fetch_snapshot(
     )
     if restricted:
         credit += f" {restricted} of its crystals are for non-commercial use only (CC BY-NC)."
-    entries = formation_entries(totals, "the Materials Project")
+    entries = formation_entries(totals)
     details = {"database_version": version, "thermo_type": THERMO_TYPE, "elements": sorted(elements)}
     return ReferenceTable.of_entries(name, MP_2020, credit, entries, **details), structures
 

@@ -3,15 +3,14 @@
 import csv
 import gzip
 import itertools
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from hullward.crystals.formulas import chemical_system, parse_formula, reduced_formula
-from hullward.errors import InputError
+from hullward.crystals.formulas import parse_formula, reduced_formula
+from hullward.thermo.entries import REFERENCE, SYMBOL, Entry
 
 if TYPE_CHECKING:
     from hullward.thermo.hull import Hull
@@ -22,48 +21,6 @@ BUNDLED_CREDIT = (
     "Materials Project, about November 2019 (CC BY 4.0; Jain et al., APL Mater. 1, 011002 (2013)), "
     "as selected by Bartel et al., npj Comput. Mater. 6, 97 (2020) and distributed with CrabNet 2.0.8."
 )
-REFERENCE, LABEL, PREDICTION, POTENTIAL = ORIGINS = ("reference", "label", "prediction", "potential")
-
-SYMBOL = re.compile("[A-Z][a-z]?")
-
-
-class Entry(NamedTuple):
-    """One crystal with its formation energy and that energy's uncertainty, in eV/atom.
-
-    `origin` is one of `ORIGINS`, `source` names the reference, method or screen, `id` is the crystal's
-    id there, and `structure` the id of its stored geometry.
-    """
-
-    formula: str
-    e_form: float
-    origin: str = REFERENCE
-    source: str = ""
-    id: str = ""
-    structure: str = ""
-    uncertainty: float | None = None
-
-
-def subsystems(elements: Collection[str]) -> list[str]:
-    """The chemical systems whose phases compete with a crystal of these elements, the smallest first."""
-    subsets = (itertools.combinations(elements, size + 1) for size in range(len(elements)))
-    return list(map(chemical_system, itertools.chain.from_iterable(subsets)))
-
-
-def formation_entries(totals: Iterable[Entry], where: str) -> list[Entry]:
-    """Entries whose `e_form` still holds a total energy per atom, less the lowest one of each element."""
-    parsed = [(entry, parse_formula(entry.formula)) for entry in totals]
-    zeros: dict[str, float] = {}
-    for entry, amounts in parsed:
-        if len(amounts) == 1:
-            (symbol,) = amounts
-            zeros[symbol] = min(entry.e_form, zeros.get(symbol, entry.e_form))
-    if lacking := sorted({symbol for _, amounts in parsed for symbol in amounts} - zeros.keys()):
-        raise InputError(f"{where} has no energy of pure {', '.join(lacking)}, which formation energies need")
-
-    def zero(amounts: Mapping[str, float]) -> float:
-        return sum(zeros[symbol] * (amount / sum(amounts.values())) for symbol, amount in amounts.items())
-
-    return [entry._replace(e_form=entry.e_form - zero(amounts)) for entry, amounts in parsed]
 
 
 @dataclass(frozen=True)
@@ -100,7 +57,12 @@ class ReferenceTable:
     def hull(self) -> "Hull":
         from hullward.thermo.hull import Hull
 
-        return Hull(self.phases)
+        entries = self.entries or itertools.starmap(Entry, self.phases.items())
+        return Hull(
+            (Entry(e.formula, e.e_form, REFERENCE, self.name, e.id, e.structure) for e in entries),
+            self.scale,
+            [self.credit],
+        )
 
     def without(self, formulas: Collection[str]) -> "ReferenceTable":
         """The table less every phase with one of these reduced formulas."""

@@ -13,12 +13,12 @@ from hullward.crystals.formulas import ATOMIC_NUMBERS
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes, along, contains
 from hullward.errors import ScaleError
+from hullward.thermo.distances import NO_REFERENCE  # noqa: F401
 
 PBE = "pbe"
 MP_2019 = "mp-2019"
 MP_2020 = "mp-2020"  # today's GGA and GGA+U energies of the Materials Project
 MP_UNCORRECTED = "mp-uncorrected"  # computed with its settings, +U included, and not yet corrected
-NO_REFERENCE = "no comparable reference"
 
 # The Materials Project computes the oxides and fluorides of these metals with GGA+U.
 HUBBARD_METALS = frozenset({"V", "Cr", "Mn", "Fe", "Co", "Ni", "Mo", "W"})

@@ -11,7 +11,7 @@ from pymatgen.core import Composition, Element
 
 from hullward.crystals.formulas import conventional_formula, parse_formula, reduced_formula
 from hullward.errors import InputError
-from hullward.thermo.references import ORIGINS, REFERENCE, Entry
+from hullward.thermo.entries import ORIGINS, REFERENCE, Entry
 
 MAX_ELEMENTS = 8
 PHASE_COLUMNS = (
