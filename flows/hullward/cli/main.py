@@ -1,22 +1,47 @@
 """The `hullward` command: finds its subcommands, and turns known errors into short messages."""
 
 import atexit
+import errno
 import gc
 import importlib
 import logging
 import os
 import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from hullward.cli import commands
+from hullward.cli.options import check_number
 from hullward.errors import HullwardError
 
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
+
+
+class _Finite:
+    """The callback of a numeric parameter. click's own types and ranges let NaN and infinity through."""
+
+    def __init__(self, then: Callable[..., Any] | None) -> None:
+        self.then = then
+
+    def __call__(self, context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        for number in value if isinstance(value, tuple) else [value]:
+            if isinstance(number, int | float):
+                check_number(number)
+        return self.then(context, parameter, value) if self.then else value
+
+
+def _check_numbers(command: click.Command) -> None:
+    for parameter in command.params:
+        numeric = isinstance(parameter.type, type(click.INT) | type(click.FLOAT) | click.Tuple)
+        if numeric and not isinstance(parameter.callback, _Finite):
+            parameter.callback = _Finite(parameter.callback)
+    for subcommand in getattr(command, "commands", {}).values():
+        _check_numbers(subcommand)
 
 
 class _Commands(click.Group):
@@ -27,6 +52,7 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        _check_numbers(command)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -35,9 +61,13 @@ class _Commands(click.Group):
         except HullwardError as error:
             raise click.ClickException(str(error)) from None
         except OSError as error:
-            if error.filename is None:
+            place = "" if error.filename is None else f"{error.filename}: "
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                advice = "The disk or your quota is full. Make room, and run the same command again"
+                raise click.ClickException(f"{place}{error.strerror}. {advice}") from None
+            if not place:
                 raise
-            raise click.ClickException(f"{error.filename}: {error.strerror}") from None
+            raise click.ClickException(f"{place}{error.strerror}") from None
         except Exception as error:
             if not type(error).__module__.startswith("pymongo."):
                 raise
