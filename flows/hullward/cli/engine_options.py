@@ -4,30 +4,36 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
     from hullward.engines import Engine
+    from hullward.flows.engines import EngineRequest
     from hullward.flows.label import LabelMaker
 
 
 @dataclass(frozen=True)
 class EngineChoice:
-    """What the user asked for. It becomes an engine once the elements are known."""
+    """The engine that the user asked for, and how to run it. `given` is false if they named none."""
 
     name: str
     preset: str
     options: dict[str, Any]
     timeout: float
     retry: bool
+    given: bool = True
 
-    def engine(self, elements: Iterable[str]) -> "Engine":
-        from hullward.engines import make_engine
+    @property
+    def request(self) -> "EngineRequest":
+        """The engine alone, as plain data for a job."""
+        from hullward.flows.engines import EngineRequest
 
-        return make_engine(self.name, elements, self.preset, **self.options)
+        return EngineRequest(self.name, self.preset, self.options)
+
+    def engine(self, elements: Iterable[str] = ()) -> "Engine":
+        return self.request.engine(elements)
 
     def labeller(self, every: int = 0) -> "LabelMaker":
         from hullward.flows.label import LabelMaker
@@ -50,13 +56,18 @@ def _parse_settings(
     return options
 
 
-def engine_options(preset: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add the options to a command, which gets them as one `EngineChoice` named `choice`."""
+def engine_options(
+    preset: str = "accurate", labels: bool = True
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add the options to a command, which gets them as one `EngineChoice` named `choice`.
+
+    A command that stores no `labels` has no time limit and no failures to retry.
+    """
     decorators = (
         click.option(
             "--engine",
-            type=click.Choice(["qe", "vasp", "lammps", "ase", "forcefield"], case_sensitive=False),
-            help="[default: qe, or the one that --potential or --calculator implies]",
+            metavar="NAME",
+            help="Such as qe, vasp or foundation, or anything that --potential takes.",
         ),
         click.option(
             "--preset",
@@ -67,11 +78,15 @@ def engine_options(preset: str) -> Callable[[Callable[..., None]], Callable[...,
         click.option(
             "--potential",
             multiple=True,
-            type=click.Path(exists=True, dir_okay=False, path_type=Path),
-            help="An EAM file for LAMMPS; for MEAM, the library and then the parameter file.",
+            metavar="NAME|FILE",
+            help="A stored potential, a file that MLIP or LAMMPS reads, or ase:NAME. Repeat for more files.",
         ),
+        click.option("--order", metavar="Al,Mg", help="The elements of a file that only numbers them."),
         click.option(
             "--calculator", metavar="NAME", help="An ASE calculator (emt, or MODULE:CLASS), or a force field."
+        ),
+        click.option(
+            "--energy-scale", metavar="SCALE", help="What a potential was fitted to, such as mp-uncorrected."
         ),
         click.option(
             "--set",
@@ -81,6 +96,8 @@ def engine_options(preset: str) -> Callable[[Callable[..., None]], Callable[...,
             callback=_parse_settings,
             help="Change a setting of the preset, such as kspacing=0.25.",
         ),
+    )
+    for_labels = (
         click.option(
             "--timeout",
             type=click.FloatRange(min=0, min_open=True),
@@ -98,21 +115,24 @@ def engine_options(preset: str) -> Callable[[Callable[..., None]], Callable[...,
             *,
             engine: str | None,
             preset: str,
-            potential: tuple[Path, ...],
+            potential: tuple[str, ...],
+            order: str | None,
             calculator: str | None,
+            energy_scale: str | None,
             options: dict[str, Any],
-            timeout: float,
-            retry: bool,
+            timeout: float = 86400.0,
+            retry: bool = False,
             **others: Any,
         ) -> None:
-            if potential:
-                options["files"] = [str(file) for file in potential]
-            if calculator:
-                options["calculator"] = calculator
-            name = engine or ("lammps" if potential else "ase" if calculator else "qe")
-            function(choice=EngineChoice(name, preset, options, timeout, retry), **others)
+            from hullward.flows.engines import choose_engine
 
-        for decorator in reversed(decorators):
+            named = {"calculator": calculator, "order": order, "energy_scale": energy_scale}
+            options |= {key: value for key, value in named.items() if value}
+            found = choose_engine(engine, potential, preset, options)
+            given = bool(engine or potential or calculator)
+            function(choice=EngineChoice(found.name, preset, found.options, timeout, retry, given), **others)
+
+        for decorator in reversed([*decorators, *(for_labels if labels else ())]):
             command = decorator(command)
         return command
 

@@ -1,7 +1,9 @@
 """Moment tensor potentials in the database, and the labelled structures that they are fitted to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ase import Atoms
@@ -9,6 +11,7 @@ from ase import Atoms
 from hullward.db import store
 from hullward.db.calculations import labelled_atoms
 from hullward.db.datasets import dataset_members
+from hullward.engines.mtp import MTP, read_for
 from hullward.errors import InputError
 from hullward.mtp import Potential
 from hullward.progress import log
@@ -89,6 +92,36 @@ def find_model(name: str) -> dict[str, Any]:
 def stored_potential(name: str) -> Potential:
     """The one with this name or id."""
     return Potential.from_arrays(store.load_arrays(find_model(name)["arrays"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredMTP(MTP):
+    """The MTP engine for a potential in the database, which every worker of a queue can reach.
+
+    `arrays` is the name of its stored arrays, `called` is what reports call it, and `model` is its id if it
+    was fitted here.
+    """
+
+    arrays: str
+    called: str
+    model: str | None = None
+
+    @classmethod
+    def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "StoredMTP":
+        """The one entry of `files` is a stored potential's name or id, or a file, which is stored now."""
+        (source,), order = options.pop("files"), options.pop("order", None)
+        if Path(source).suffix.lower() in cls.suffixes or Path(source).is_file():
+            arrays = store.save_arrays(read_for(source, order, elements).to_arrays())
+            return cls(arrays=arrays, called=Path(source).name, **options)
+        model = find_model(source)
+        return cls(arrays=model["arrays"], called=model.get("name") or source, model=model["_id"], **options)
+
+    @property
+    def title(self) -> str:
+        return self.called
+
+    def _load(self) -> Potential:
+        return Potential.from_arrays(store.load_arrays(self.arrays))
 
 
 def load_parity(model: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -2,37 +2,66 @@
 
 import dataclasses
 import difflib
+import importlib
+import importlib.util
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hullward.engines.base import RELAXATION_LIMITS, RELAXATIONS, CalculationError, Engine, Result, Task
+from hullward.engines.base import (
+    KINDS,
+    RELAXATION_LIMITS,
+    RELAXATIONS,
+    CalculationError,
+    Engine,
+    Result,
+    Task,
+)
 from hullward.errors import InputError
 
 __all__ = ["RELAXATIONS", "CalculationError", "Engine", "Result", "Task", "load_engine", "make_engine"]
 
-# By name, because some take seconds to import.
-ENGINES = {
-    "qe": "hullward.engines.espresso.engine:Espresso",
-    "vasp": "hullward.engines.vasp.engine:Vasp",
-    "lammps": "hullward.engines.lammps.engine:Lammps",
-    "ase": "hullward.engines.calculators:Calculator",
-    "forcefield": "hullward.engines.calculators:ForceField",
-}
+
+def engine_kinds(likely: str = "") -> Iterator[type[Engine]]:
+    """Every engine in this package. Modules are imported as the search goes on, the `likely` one first."""
+    for module in sorted(pkgutil.iter_modules(__path__), key=lambda module: module.name != likely):
+        name = f"{__name__}.{module.name}" + (".engine" if module.ispkg else "")
+        if importlib.util.find_spec(name):
+            importlib.import_module(name)
+            yield from (kind for kind in list(KINDS.values()) if kind.__module__ == name)
+
+
+def find_kind(name: str) -> type[Engine]:
+    """The class of the engine with this name, or of one outside this package, given as `module:Class`."""
+    if ":" in name:
+        try:
+            kind = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"the engine {name} cannot be imported: {error}") from None
+        if isinstance(kind, type) and issubclass(kind, Engine):
+            return kind
+        raise InputError(f"{name} is not a subclass of hullward.engines.Engine")
+    if found := KINDS.get(name) or next((kind for kind in engine_kinds(name) if kind.name == name), None):
+        return found
+    raise InputError(f"there is no engine {name!r}; choose from {', '.join(sorted(KINDS))}")
 
 
 def make_engine(name: str, elements: Iterable[str], preset: str = "accurate", /, **options: Any) -> Engine:
-    """An engine whose one method serves all the `elements`, checked and ready to run."""
-    if name not in ENGINES:
-        raise InputError(f"there is no engine {name!r}; choose from {', '.join(ENGINES)}")
-    kind: type[Engine] = pkgutil.resolve_name(ENGINES[name])
+    """An engine whose one method serves all the `elements`, checked and ready to run.
+
+    Args:
+        name: such as "qe", "vasp", "lammps", "mtp", "ase" or "forcefield".
+        preset: "coarse", "screening" or "accurate".
+        options: settings that replace the preset's. They are the fields of the engine's class.
+    """
+    kind = find_kind(name)
     presets = [*RELAXATION_LIMITS, *kind.extra_presets]
     if preset not in presets:
-        raise InputError(f"{name} has no preset {preset!r}; choose from {', '.join(presets)}")
+        raise InputError(f"{kind.name} has no preset {preset!r}; choose from {', '.join(presets)}")
     known = [field.name for field in dataclasses.fields(kind)]
     for option in options.keys() - set(known):
         nearest = difflib.get_close_matches(option, known, n=1, cutoff=0)[0]
-        raise InputError(f"{name} has no option {option!r}; the nearest is {nearest!r}")
+        raise InputError(f"{kind.name} has no option {option!r}; the nearest is {nearest!r}")
     symbols = sorted(set(elements))
     engine = kind.for_elements(symbols, preset, **options)
     engine.check(symbols)
@@ -42,4 +71,4 @@ def make_engine(name: str, elements: Iterable[str], preset: str = "accurate", /,
 def load_engine(spec: Mapping[str, Any]) -> Engine:
     """The engine whose `spec` this is."""
     options = dict(spec)
-    return pkgutil.resolve_name(ENGINES[options.pop("engine")])(**options)
+    return find_kind(options.pop("engine"))(**options)

@@ -2,19 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import BaseCalculator
 from ase.calculators.singlepoint import SinglePointCalculator
 
+from hullward.crystals.forces import VOIGT, Evaluation, Forces
+from hullward.engines.extras import refuse_others
 from hullward.errors import HullwardError, InputError
 
 Task = Literal["static", "volume", "positions", "full", "gap", "charges"]
 RELAXATIONS: tuple[Task, ...] = ("volume", "positions", "full")
-Cause = Literal["unconverged", "timeout", "crash"]
+Cause = Literal["unconverged", "extrapolating", "timeout", "killed", "crash"]
 
 # Single-point calculations that a task usually takes, for estimates of cost.
 _USUAL_STEPS = {"static": 1, "volume": 4, "positions": 8, "full": 12, "gap": 4, "charges": 4}
@@ -35,7 +38,8 @@ class CalculationError(HullwardError):
 class Result:
     """A structure with its force-consistent energy (eV), forces (n, 3) and Voigt stress (6,).
 
-    After a relaxation, `atoms` is the final structure and `path` holds the steps before it.
+    After a relaxation, `atoms` is the final structure and `path` holds the steps before it. `steps` counts
+    the geometries that were computed, whether or not `path` keeps them.
     """
 
     atoms: Atoms
@@ -45,6 +49,7 @@ class Result:
     program: str
     properties: dict[str, Any] = field(default_factory=dict)
     path: tuple["Result", ...] = ()
+    steps: int = 1
 
     def __post_init__(self) -> None:
         if not all(np.isfinite(value).all() for value in (self.energy, self.forces, self.stress)):
@@ -65,15 +70,32 @@ class Engine(ABC):
 
     A relaxation ends when no force exceeds `max_force` (eV/Å), no stress exceeds `max_stress` (eV/Å³),
     and the next step would gain less than `max_gain` (eV/atom).
+
+    A new engine is one module in this package, with a subclass that sets `name` and defines `physics`,
+    `check` and `static`. The module imports slow libraries inside its functions.
+
+    Attributes:
+        is_dft: whether its results may be presented as DFT.
+        honours: which of a structure's `extras` it takes into account. It refuses the others.
+        suffixes: endings of the potential files that it reads, as its option `files`.
+        in_process: whether it is a kernel of our own, which needs no worker process to contain it.
     """
 
     name: ClassVar[str]
+    is_dft: ClassVar[bool] = False
+    honours: ClassVar[frozenset[str]] = frozenset()
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    in_process: ClassVar[bool] = False
     extra_presets: ClassVar[tuple[str, ...]] = ()
 
     max_force: float = 0.01
     max_stress: float = 5e-4
     max_gain: float = 1e-4
     max_steps: int = 300
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            KINDS.setdefault(cls.name, cls)
 
     def __post_init__(self) -> None:
         self._require_positive("max_force", "max_stress", "max_gain", "max_steps")
@@ -104,11 +126,21 @@ class Engine(ABC):
 
     @abstractmethod
     def static(self, atoms: Atoms) -> Result:
-        """Energy, forces and stress of the structure as it is, periodic in all directions."""
+        """Energy, forces and stress of the structure as it is. `run` checks the structure first."""
 
     def static_cost(self, atoms: Atoms) -> float:
         """A rough estimate of the core seconds that `static` takes."""
         return 2e-4 * (len(atoms) + 5)
+
+    @property
+    def title(self) -> str:
+        """What reports call this engine: its program, its model or its potential's file."""
+        return self.name
+
+    @property
+    def elements(self) -> tuple[str, ...] | None:
+        """The elements that it was made for; None if it names none."""
+        return None
 
     @property
     def scale(self) -> str | None:
@@ -129,16 +161,85 @@ class Engine(ABC):
     @property
     def spec(self) -> dict[str, Any]:
         """Plain data from which `load_engine` makes this engine again."""
-        return {"engine": self.name, **asdict(self)}
+        kind = type(self)
+        ours = KINDS.get(self.name) is kind and kind.__module__.startswith(f"{__package__}.")
+        return {"engine": self.name if ours else f"{kind.__module__}:{kind.__qualname__}", **asdict(self)}
+
+    def as_dict(self) -> dict[str, Any]:
+        """For monty, so that a Maker or a job that holds an engine can go through FireWorks."""
+        return {"@module": type(self).__module__, "@class": type(self).__name__, **asdict(self)}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """The inverse of `as_dict`."""
+        return cls(**{key: value for key, value in data.items() if not key.startswith("@")})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Calculators and running programs stay behind when an engine is sent to another process."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def run(self, atoms: Atoms, task: Task = "static") -> Result:
-        """A static calculation, or a relaxation of the volume, the positions or everything."""
+        """A static calculation, or a relaxation of the volume, the positions or everything.
+
+        Raises `CalculationError` if it gives no result.
+        """
+        self.check_structure(atoms, task)
         if task == "static":
             return self.static(atoms)
         self.check_task(task)
         from hullward.engines.relaxation import relax
 
         return relax(self, atoms, task)
+
+    def run_many(
+        self, frames: Iterable[Atoms], task: Task = "static", every: int = 0
+    ) -> Iterator[Result | CalculationError]:
+        """`run` on each structure, in order. One that fails gives its error, and the others go on.
+
+        `every` keeps every n-th step of a relaxation in its `path`; 0 keeps none.
+        """
+        for atoms in frames:
+            try:
+                result = self.run(atoms, task)
+            except CalculationError as error:
+                yield error
+            else:
+                yield replace(result, path=result.path[every::every] if every else ())
+
+    def grades(self, frames: Sequence[Atoms]) -> np.ndarray | None:
+        """(n_frames,) extrapolation grades, at most 1 inside the training range; None if it has none."""
+        return None
+
+    def dynamics(self, atoms: Atoms) -> Forces:
+        """Forces on these atoms at any positions and cell, with as little work per call as it can manage."""
+        self.check_structure(atoms)
+        moving = atoms.copy()
+
+        def forces(positions: np.ndarray, cell: np.ndarray) -> Evaluation:
+            moving.positions, moving.cell = positions, cell
+            result = self.static(moving)
+            return Evaluation(result.energy, result.forces, result.stress[VOIGT] * moving.cell.volume)
+
+        return forces
+
+    def as_calculator(self) -> BaseCalculator:
+        """This engine as an ASE calculator."""
+        return _EngineCalculator(self)
+
+    def unguarded(self) -> Self:
+        """This engine with no limit on extrapolation, for tests that must see its worst errors."""
+        return self
+
+    def check_structure(self, atoms: Atoms, task: Task = "static") -> None:
+        """Raise an error if the structure states something that this engine or task would ignore."""
+        refuse_others(atoms, self.honours, self.name)
+        if task in ("volume", "full") and not atoms.pbc.all():
+            formula = atoms.get_chemical_formula()
+            raise InputError(f"{formula} has open boundaries, so only its positions can be relaxed")
+
+    def _require_elements(self, elements: Iterable[str]) -> None:
+        if self.elements and (missing := sorted(set(elements) - set(self.elements))):
+            raise InputError(f"{self.title} covers {', '.join(self.elements)}, but not {', '.join(missing)}")
 
     def check_task(self, task: Task) -> None:
         """Raise an error if this engine cannot do the task."""
@@ -157,6 +258,40 @@ class Engine(ABC):
         """A rough estimate of the core seconds that `run` takes."""
         return _USUAL_STEPS[task] * self.static_cost(atoms)
 
+
+@dataclass(frozen=True, kw_only=True)
+class PotentialEngine(Engine):
+    """A potential or a calculator. `energy_scale` declares what its formation energies compare with.
+
+    That is `pbe` for a PBE code, or `mp-uncorrected` for a force field trained on the Materials Project.
+    """
+
+    energy_scale: str | None = None
+
+    @property
+    def scale(self) -> str | None:
+        from hullward.thermo.scales import parse_scale
+
+        return parse_scale(str(self.energy_scale)) if self.energy_scale else None
+
+    @property
+    def method(self) -> dict[str, Any]:
+        return super().method | ({"scale": self.energy_scale} if self.energy_scale else {})
+
+
+class _EngineCalculator(BaseCalculator):
+    implemented_properties: ClassVar = ["energy", "free_energy", "forces", "stress"]  # type: ignore[misc]
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+        self.engine = engine
+
+    def calculate(self, atoms: Atoms, properties: Any = None, system_changes: Any = None) -> None:
+        self.results = self.engine.run(atoms).labelled().calc.results
+
+
+KINDS: dict[str, type[Engine]] = {}
+"""The engines whose modules have been imported, by name."""
 
 RELAXATION_LIMITS: dict[str, dict[str, Any]] = {
     "coarse": {"max_force": 0.1, "max_stress": 6e-3, "max_gain": 3e-3},

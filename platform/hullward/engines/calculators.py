@@ -15,7 +15,7 @@ from ase import Atoms
 from ase.calculators.calculator import get_calculator_class
 from ase.stress import full_3x3_to_voigt_6_stress
 
-from hullward.engines.base import Engine, Result
+from hullward.engines.base import PotentialEngine, Result
 from hullward.engines.processes import scratch_folder
 from hullward.errors import InputError, ProgramError
 
@@ -30,11 +30,10 @@ def file_digest(path: str | Path) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calculator(Engine):
+class Calculator(PotentialEngine):
     """`calculator` is a name that ASE knows (`emt`), or `module:callable`; it is called with `arguments`.
 
-    An argument that names a file counts by that file's content, kept in `digests`. `energy_scale`
-    declares what the formation energies compare with, such as `pbe` for a PBE code.
+    An argument that names a file counts by that file's content, kept in `digests`.
     """
 
     name: ClassVar[str] = "ase"
@@ -42,7 +41,6 @@ class Calculator(Engine):
     calculator: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
-    energy_scale: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,10 +65,8 @@ class Calculator(Engine):
         return cls._from_preset(preset, {"arguments": plain, "digests": digests}, options)
 
     @property
-    def scale(self) -> str | None:
-        from hullward.thermo.scales import parse_scale
-
-        return parse_scale(str(self.energy_scale)) if self.energy_scale else None
+    def title(self) -> str:
+        return f"ase:{self.calculator}" if self.name == "ase" else self.calculator
 
     def physics(self) -> dict[str, Any]:
         return {

@@ -152,7 +152,8 @@ def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
         # Before any stiffness has been measured, the springs may be too stiff.
         doubt = 1 if secants else 3
         if force <= engine.max_force and stress <= engine.max_stress and doubt * gain <= engine.max_gain:
-            return replace(here.result, path=tuple(other for other in steps if other is not here.result))
+            path = tuple(other for other in steps if other is not here.result)
+            return replace(here.result, path=path, steps=len(steps))
         if len(steps) >= engine.max_steps:
             raise CalculationError(
                 "unconverged",

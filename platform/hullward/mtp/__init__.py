@@ -7,14 +7,14 @@ from hullward.lazy import on_first_use
 if TYPE_CHECKING:
     from hullward.mtp.accuracy import Errors, FitReport, measure_errors
     from hullward.mtp.basis import Basis, generate_basis
-    from hullward.mtp.calculator import ExtrapolationError, MTPCalculator
+    from hullward.mtp.calculator import ExtrapolationError, MTPCalculator, MTPForces
     from hullward.mtp.files.cfg import read_cfg, write_cfg
     from hullward.mtp.files.mtp import read_mtp
     from hullward.mtp.fitting.fit import fit_mtp
     from hullward.mtp.fitting.least_squares import FitError, Loss
     from hullward.mtp.grades import grade, select, with_active_set
     from hullward.mtp.potential import Potential, Prediction
-    from hullward.mtp.relaxation import Relaxation, relax
+    from hullward.mtp.relaxation import Relaxation, evaluate_cells, relax
 
 __all__ = [
     "Basis",
@@ -24,9 +24,11 @@ __all__ = [
     "FitReport",
     "Loss",
     "MTPCalculator",
+    "MTPForces",
     "Potential",
     "Prediction",
     "Relaxation",
+    "evaluate_cells",
     "fit_mtp",
     "generate_basis",
     "grade",
@@ -47,6 +49,8 @@ __getattr__ = on_first_use(
     generate_basis="basis",
     ExtrapolationError="calculator",
     MTPCalculator="calculator",
+    MTPForces="calculator",
+    evaluate_cells="relaxation",
     read_cfg="files.cfg",
     write_cfg="files.cfg",
     fit_mtp="fitting.fit",

@@ -1,6 +1,7 @@
-"""The ASE calculator."""
+"""The ASE calculator, and forces for our own dynamics."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,12 +10,15 @@ from ase import Atoms
 from ase.calculators.calculator import BaseCalculator, all_changes
 
 from hullward.crystals.batches import Cells
+from hullward.crystals.forces import VOIGT, Evaluation
 from hullward.crystals.neighbours import Neighbours
 from hullward.errors import HullwardError, InputError
 from hullward.mtp.files.mtp import read_mtp
 from hullward.mtp.grades import equation_grades
 from hullward.mtp.potential import Potential, check_finite
 from hullward.threads import thread_count
+
+_DYNAMICS_SKIN = 1.2  # Å
 
 
 class ExtrapolationError(HullwardError):
@@ -114,3 +118,23 @@ class MTPCalculator(BaseCalculator):
         self._species = species
         self.list_builds += 1
         return self._neighbours
+
+
+class MTPForces:
+    """`Forces` straight from the MTP kernel, with a neighbour list that is kept between steps."""
+
+    def __init__(self, potential: Potential, atoms: Atoms, threads: int = 1) -> None:
+        self._potential, self._cells = potential, Cells.of([atoms])
+        self._species = self._cells.species(potential.elements)
+        self._list = partial(Neighbours, cutoff=potential.cutoff, skin=_DYNAMICS_SKIN, threads=threads)
+        self._neighbours = self._list(self._cells)
+        self._ones = np.ones(len(atoms))
+
+    def __call__(self, positions: np.ndarray, cell: np.ndarray) -> Evaluation:
+        positions, lattices = np.ascontiguousarray(positions), np.ascontiguousarray(cell)[None]
+        if not self._neighbours.move(positions, lattices):
+            self._neighbours = self._list(
+                self._cells._replace(positions=positions.copy(), lattices=lattices.copy())
+            )
+        sites = self._potential.evaluate(self._neighbours, self._species)
+        return Evaluation(float(sites.energies.sum()), sites.forces, (self._ones @ sites.virials)[VOIGT])

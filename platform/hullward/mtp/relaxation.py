@@ -1,65 +1,43 @@
 """Relaxing many structures at once, within the range that the potential was trained on."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, get_args
+from functools import partial
+from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import covalent_radii
-from threadpoolctl import threadpool_limits
 
-from hullward.crystals.batches import Cells, batches
+from hullward.crystals import relaxation
+from hullward.crystals.batches import Cells
+from hullward.crystals.forces import Evaluations
 from hullward.crystals.neighbours import Neighbours
-from hullward.errors import InputError
+from hullward.crystals.relaxation import Relaxation, Task
 from hullward.mtp.grades import cell_grades
-from hullward.mtp.lbfgs import BatchedLBFGS
 from hullward.mtp.potential import Potential
 from hullward.progress import log
-from hullward.threads import thread_count, threaded_map
 
-Task = Literal["volume", "cell", "positions", "full"]
-Status = Literal["converged", "unconverged", "extrapolating"]
+__all__ = ["Relaxation", "Task", "evaluate_cells", "relax"]
 
-_WINDOW_ATOMS, _GROUP_ATOMS = 40_000, 4000
-_MAX_MOVE, _MAX_STRAIN = 0.2, 0.05  # per step, in Å and as a fraction
-_MAX_EXITS = 5  # A step may overshoot the range on its way to a minimum that lies inside.
-_VOIGT = [[0, 5, 4], [5, 1, 3], [4, 3, 2]]
-_KEPT_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
+_ADVICE = "Label structures like it and fit again"
 
 
-@dataclass(frozen=True)
-class Relaxation:
-    """The outcome for one structure.
-
-    Attributes:
-        atoms: the last structure inside the training range, with its energy, forces and stress. If the start
-            was outside already, it is the start, with no labels.
-        message: why it did not converge; empty if it did.
-        grade: the extrapolation grade of `atoms`; NaN without an active set.
-        outside: if "extrapolating", the structure just past the edge, which is the one worth labelling.
-        path: the structures sampled on the way.
-    """
-
-    atoms: Atoms
-    status: Status
-    message: str
-    steps: int
-    grade: float
-    outside: Atoms | None = None
-    path: list[Atoms] = field(default_factory=list)
-
-
-class _Settings(NamedTuple):
-    task: Task
-    fmax: float
-    smax: float
-    pressure: float
-    max_steps: int
-    max_grade: float | None
-    sample_every: int
+def evaluate_cells(potential: Potential, max_grade: float | None, cells: Cells, threads: int) -> Evaluations:
+    """A batch's energies, forces and virials, and which of its cells lie outside the training range."""
+    neighbours, species = (
+        Neighbours(cells, potential.cutoff, threads=threads),
+        cells.species(potential.elements),
+    )
+    out = potential.evaluate(neighbours, species)
+    outside, grades = {}, None
+    if potential.active_set is not None and max_grade is not None:
+        grades = cell_grades(potential, neighbours, species)
+        for cell in np.flatnonzero(grades > max_grade).tolist():
+            outside[cell] = f"its extrapolation grade reached {grades[cell]:.3g}. {_ADVICE}"
+    too_close = out.nearest < np.maximum(potential.min_dist, 0.7 * covalent_radii[cells.numbers])
+    for cell in np.flatnonzero(cells.sum(too_close)).tolist():
+        outside[cell] = f"atoms came closer than any that the potential was trained on. {_ADVICE}"
+    return Evaluations(cells.sum(out.energies), out.forces, cells.sum(out.virials), outside, grades)
 
 
 def relax(
@@ -67,206 +45,23 @@ def relax(
     frames: Iterable[Atoms],
     task: Task = "full",
     *,
-    fmax: float = 1e-3,
-    smax: float = 1e-4,
-    pressure: float = 0.0,
-    max_steps: int = 500,
     max_grade: float | None = 10.0,
-    sample_every: int = 0,
-    threads: int | None = None,
+    **options: Any,
 ) -> Iterator[Relaxation]:
-    """Streams one result per frame, in order. The frames are not changed, and `FixAtoms` is obeyed.
+    """Streams one result per frame, in order. The frames are not changed, and fixed atoms are held.
 
     Args:
         task: what may change: the "volume"; the "cell" in size and shape; the "positions"; or all, "full".
-        fmax, smax: the largest force on an atom (eV/Å) and stress component (eV/Å³) that may remain.
-        pressure: in eV/Å³.
         max_grade: the edge of the training range, if the potential has an active set. A pair closer than the
             potential's `min_dist`, or than 0.7 covalent radii of either atom, is always outside.
-        sample_every: keep a structure in `path` after every so many steps; 0 keeps none.
+        options: `fmax`, `smax`, `pressure`, `max_steps`, `sample_every` and `threads`, as in
+            `hullward.crystals.relaxation.relax`.
     """
-    if task not in get_args(Task):
-        raise InputError(f"The task must be one of {', '.join(get_args(Task))}, not {task!r}.")
-    if not (fmax > 0 and smax > 0 and max_steps >= 0 and sample_every >= 0 and np.isfinite(pressure)):
-        raise InputError("fmax and smax must be positive, the steps not negative, and the pressure finite.")
-    settings = _Settings(task, fmax, smax, pressure, max_steps, max_grade, sample_every)
-    for window in batches([frames] if isinstance(frames, Atoms) else frames, _WINDOW_ATOMS, Atoms.copy):
-        results = _relax_window(potential, window, settings, thread_count(threads))
-        if stopped := [result for result in results if result.status == "extrapolating"]:
-            log.warning("%d of %d relaxations stopped. %s", len(stopped), len(results), stopped[0].message)
-        yield from results
-
-
-def _relax_window(
-    potential: Potential, window: list[Atoms], settings: _Settings, threads: int
-) -> list[Relaxation]:
-    """Structures of one size are relaxed together, since their arrays then need no padding."""
-    by_size = defaultdict(list)
-    for index, atoms in enumerate(window):
-        by_size[len(atoms)].append(index)
-    groups = [
-        group.tolist()
-        for size, indices in by_size.items()
-        for group in np.array_split(indices, min(len(indices), size * len(indices) // _GROUP_ATOMS + 1))
-    ]
-    outer, inner = (threads, 1) if len(groups) > 1 else (1, threads)
-
-    def run(group: list[int]) -> dict[int, Relaxation]:
-        results = _Group(potential, [window[index] for index in group], settings, inner).run()
-        return {group[member]: result for member, result in results}
-
-    with threadpool_limits(1):
-        done = {index: result for part in threaded_map(run, groups, outer) for index, result in part.items()}
-    return [done[index] for index in range(len(window))]
-
-
-class _State(NamedTuple):
-    """One row per structure that is still moving. A step is its displacements and then a 3 × 3 strain."""
-
-    members: np.ndarray
-    positions: np.ndarray
-    lattices: np.ndarray
-    energies: np.ndarray
-    forces: np.ndarray
-    stresses: np.ndarray
-    enthalpies: np.ndarray
-    gradients: np.ndarray
-    converged: np.ndarray
-    grades: np.ndarray
-    too_close: np.ndarray
-    outside: np.ndarray
-
-    def subset(self, keep: np.ndarray) -> "_State":
-        return _State(*(array[keep] for array in self))
-
-
-class _Group:
-    def __init__(self, potential: Potential, frames: list[Atoms], settings: _Settings, threads: int) -> None:
-        self.potential, self.frames, self.settings, self.threads = potential, frames, settings, threads
-        self.cells, self.size = Cells.of(frames), len(frames[0])
-        if settings.task != "positions" and not self.cells.periodic.all():
-            raise InputError("Only a structure that is periodic in all three directions has a cell to relax.")
-        self.free = np.full((len(frames), self.size, 1), settings.task in ("positions", "full"))
-        for free, atoms in zip(self.free, frames, strict=True):
-            for constraint in atoms.constraints:
-                from ase.constraints import FixAtoms  # which loads half of SciPy
-
-                if not isinstance(constraint, FixAtoms):
-                    raise InputError(
-                        f"{type(constraint).__name__} needs an ASE optimiser with MTPCalculator."
-                    )
-                free[constraint.index] = False
-        # A strain times this length is about as stiff as a displacement.
-        self.length = 2 * np.sqrt(self.size)
-
-    def run(self) -> Iterator[tuple[int, Relaxation]]:
-        count, settings = len(self.frames), self.settings
-        positions = self.cells.positions.reshape(count, -1, 3)
-        state = trial = self._evaluate(np.arange(count), positions, self.cells.lattices)
-        optimiser = BatchedLBFGS.start(*state.gradients.shape)
-        exits, shrink = _MAX_EXITS * state.outside, np.ones(count)
-        paths: list[list[Atoms]] = [[] for _ in range(count)]
-        for step in range(settings.max_steps + 1):
-            left = exits >= _MAX_EXITS
-            finished = left | state.converged | (step == settings.max_steps)
-            for row in np.flatnonzero(finished).tolist():
-                member = state.members[row]
-                yield member, self._result(state, trial if left[row] else None, row, step, paths[member])
-            if finished.all():
-                return
-            keep = ~finished
-            state, optimiser, exits, shrink = (
-                state.subset(keep),
-                optimiser.subset(keep),
-                exits[keep],
-                shrink[keep],
-            )
-            if settings.sample_every and step and step % settings.sample_every == 0:
-                for row, member in enumerate(state.members):
-                    paths[member].append(self._atoms(state, row))
-
-            moves = self._limit(optimiser.direction(state.gradients)) * shrink[:, None]
-            deformations = np.eye(3) + moves[:, -9:].reshape(-1, 3, 3) / self.length
-            positions = (state.positions + moves[:, :-9].reshape(-1, self.size, 3)) @ deformations
-            trial = self._evaluate(state.members, positions, state.lattices @ deformations)
-            moved = ~trial.outside & (trial.enthalpies <= state.enthalpies + 1e-9 * self.size)
-            optimiser.learn(moved, moves, trial.gradients - state.gradients)
-            exits, shrink = exits + trial.outside, np.where(moved, np.minimum(1, 4 * shrink), shrink / 3)
-            for kept, new in zip(state, trial, strict=True):
-                kept[moved] = new[moved]
-
-    def _limit(self, moves: np.ndarray) -> np.ndarray:
-        distance = np.linalg.norm(moves[:, :-9].reshape(-1, self.size, 3), axis=2).max(axis=1)
-        strain = np.abs(moves[:, -9:]).max(axis=1) / self.length
-        return moves / np.maximum(1, np.maximum(distance / _MAX_MOVE, strain / _MAX_STRAIN))[:, None]
-
-    def _evaluate(self, members: np.ndarray, positions: np.ndarray, lattices: np.ndarray) -> _State:
-        potential, settings, count = self.potential, self.settings, len(members)
-        numbers = self.cells.numbers.reshape(-1, self.size)[members].ravel()
-        starts = self.cells.starts[: count + 1]
-        cells = Cells(numbers, positions.reshape(-1, 3), lattices, self.cells.periodic[members], starts)
-        neighbours, species = (
-            Neighbours(cells, potential.cutoff, threads=self.threads),
-            cells.species(potential.elements),
-        )
-        out, volumes = potential.evaluate(neighbours, species), cells.volumes
-        energies, forces = cells.sum(out.energies), out.forces.reshape(count, -1, 3)
-        stresses = cells.sum(out.virials) / volumes[:, None]
-
-        excess = (stresses[:, _VOIGT] + settings.pressure * np.eye(3)) * (settings.task != "positions")
-        if settings.task == "volume":
-            excess = np.trace(excess, axis1=1, axis2=2)[:, None, None] / 3 * np.eye(3)
-        excess, pulls = excess.reshape(count, 9), forces * self.free[members]
-        gradients = np.hstack([-pulls.reshape(count, -1), excess * volumes[:, None] / self.length])
-        converged = np.linalg.norm(pulls, axis=2).max(axis=1) < settings.fmax
-        converged &= np.abs(excess).max(axis=1) < settings.smax
-
-        too_close = (out.nearest < np.maximum(potential.min_dist, 0.7 * covalent_radii[numbers])).reshape(
-            count, -1
-        )
-        outside, grades = too_close.any(axis=1), np.full(count, np.nan)
-        if potential.active_set is not None and settings.max_grade is not None:
-            grades = cell_grades(potential, neighbours, species)
-            outside |= grades > settings.max_grade
-        enthalpies = energies + settings.pressure * volumes
-        return _State(
-            members, positions, lattices, energies, forces, stresses, enthalpies, gradients, converged,
-            grades, too_close.any(axis=1), outside,
-        )  # fmt: skip
-
-    def _atoms(self, state: _State, row: int) -> Atoms:
-        start = self.frames[state.members[row]]
-        atoms = Atoms(
-            start.numbers,
-            state.positions[row],
-            cell=state.lattices[row] * start.cell.array.any(axis=1)[:, None],
-            pbc=start.pbc,
-            constraint=[constraint.copy() for constraint in start.constraints],
-        )
-        # Labels and ids of the start would be wrong for the moved structure, so `info` is not carried over.
-        atoms.arrays |= {name: start.arrays[name].copy() for name in _KEPT_ARRAYS if name in start.arrays}
-        if not state.outside[row]:
-            stress = state.stresses[row].copy() if start.pbc.all() else None
-            atoms.calc = SinglePointCalculator(
-                atoms, energy=state.energies[row], forces=state.forces[row], stress=stress
-            )
-        return atoms
-
-    def _result(
-        self, state: _State, past: _State | None, row: int, step: int, path: list[Atoms]
-    ) -> Relaxation:
-        atoms, grade = self._atoms(state, row), float(state.grades[row])
-        if past is not None:
-            reason = (
-                "atoms came closer than any that the potential was trained on"
-                if past.too_close[row]
-                else f"its extrapolation grade reached {past.grades[row]:.3g}"
-            )
-            message = (
-                f"{atoms.get_chemical_formula()} left the training range at step {step}: {reason}. "
-                "Label structures like it and fit again."
-            )
-            return Relaxation(atoms, "extrapolating", message, step, grade, self._atoms(past, row), path)
-        if state.converged[row]:
-            return Relaxation(atoms, "converged", "", step, grade, path=path)
-        return Relaxation(atoms, "unconverged", f"Not converged in {step} steps.", step, grade, path=path)
+    stopped, first, count = 0, "", 0
+    for result in relaxation.relax(partial(evaluate_cells, potential, max_grade), frames, task, **options):
+        count += 1
+        if result.status == "extrapolating":
+            stopped, first = stopped + 1, first or result.message
+        yield result
+    if stopped:
+        log.warning("%d of %d relaxations stopped. %s", stopped, count, first)

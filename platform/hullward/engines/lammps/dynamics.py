@@ -14,9 +14,9 @@ import numpy as np
 from ase import Atoms
 from ase.geometry import minkowski_reduce
 
+from hullward.crystals.forces import Evaluation
 from hullward.engines.lammps.engine import Lammps
 from hullward.errors import ProgramError
-from hullward.thermo.free_energy.forces import Evaluation
 
 SKIN = 1.6  # Å
 # The constants of fix ipi, with LAMMPS's Boltzmann constant in metal units.

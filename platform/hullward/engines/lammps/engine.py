@@ -17,9 +17,10 @@ from ase.geometry import minkowski_reduce
 from ase.stress import full_3x3_to_voigt_6_stress, voigt_6_to_full_3x3_stress
 
 from hullward import programs
+from hullward.crystals.forces import Forces
 from hullward.crystals.formulas import parse_elements
 from hullward.engines import processes
-from hullward.engines.base import CalculationError, Engine, Result
+from hullward.engines.base import CalculationError, PotentialEngine, Result
 from hullward.engines.calculators import file_digest
 from hullward.engines.lammps.potentials import pair_style, potential_elements
 from hullward.errors import InputError, ProgramError
@@ -105,7 +106,7 @@ class _Session:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lammps(Engine):
+class Lammps(PotentialEngine):
     """`files` is an EAM file, or MEAM's library and parameter file.
 
     `order` lists the potential's elements.
@@ -148,8 +149,19 @@ class Lammps(Engine):
             session = self.__dict__["session"] = _Session(self)
         return session
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "session"}
+    def dynamics(self, atoms: Atoms) -> Forces:
+        from hullward.engines.lammps.dynamics import LammpsForces
+
+        self.check_structure(atoms)
+        return LammpsForces(self, atoms)
+
+    @property
+    def title(self) -> str:
+        return Path(self.files[-1]).name
+
+    @property
+    def elements(self) -> tuple[str, ...]:
+        return tuple(self.order)
 
     def static(self, atoms: Atoms) -> Result:
         # LAMMPS wants a right-handed, lower triangular cell.
