@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hullward.db import store
+from hullward.db import names, store
 from hullward.errors import InputError
 from hullward.schemas import Dataset, content_id
 
@@ -20,7 +20,8 @@ def freeze_dataset(name: str, label_ids: Iterable[str], **details: Any) -> str:
     members = {"labels": np.array(ids, dtype="S"), "multiplicity": np.array([counts[i] for i in ids])}
     arrays = store.save_arrays(members)
     dataset_id = content_id(name, arrays, details)
-    return store.save(Dataset(id=dataset_id, name=name, size=len(ids), arrays=arrays, details=details))
+    store.save(Dataset(id=dataset_id, name=name, size=len(ids), arrays=arrays, details=details))
+    return names.assign(Dataset, name, dataset_id)
 
 
 def dataset_members(dataset_id: str) -> tuple[list[str], np.ndarray]:

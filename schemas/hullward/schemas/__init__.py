@@ -3,9 +3,12 @@
 from hullward.schemas.base import ALIAS, Link, Name, Record, Row, Study, content_id
 from hullward.schemas.campaigns import Campaign, Round, Task
 from hullward.schemas.catalogue import find_documents
+from hullward.schemas.datasets import Dataset
 from hullward.schemas.labels import Failure, Formation, Label, Method
 from hullward.schemas.migrations import Schema
-from hullward.schemas.models import Dataset, Model, Reference, Result
+from hullward.schemas.models import Model
+from hullward.schemas.references import Reference
+from hullward.schemas.results import Result
 from hullward.schemas.screens import Candidate, Screen
 from hullward.schemas.structures import Origin, Structure
 
