@@ -1,6 +1,6 @@
 """How far the presets of Quantum ESPRESSO are from tighter settings, in meV/atom.
 
-    python benchmarks/dft_convergence.py cutoff|kpoints|accurate
+    python benchmarks/dft_convergence.py cutoff|transition|kpoints|accurate
 
 Geometries are held fixed. Every calculation is stored, so a second run computes nothing.
 """
@@ -30,28 +30,40 @@ def show(title, loose, tight):
     print(f"{title}:", ", ".join(f"{name} {1000 * (loose[name] - tight[name]):+.1f}" for name in loose))
 
 
-def cutoff():
-    """Formation energies at the screening cutoffs, and at the highest that SSSP asks for these elements.
+def formation_errors(metals, compounds):
+    """Formation energies at the screening cutoffs, less at SSSP's highest for these elements.
 
     The error of a cutoff does not depend on the k-points or on the reference's structure, so both are cheap.
     """
+    elements = {symbol: bulk(symbol, *lattice) for symbol, lattice in metals.items()}
+    for symbol, length in {"N": 1.11, "O": 1.23, "F": 1.42, "S": 1.91, "Cl": 2.0}.items():
+        elements[symbol] = Atoms([symbol] * 2, [(0, 0, 0), (0, 0, length)], cell=[5, 5, 6], pbc=True)
+
+    def formation(name, **cutoffs):
+        atoms = bulk(name, *compounds[name])
+        cells = {name: atoms} | {symbol: elements[symbol] for symbol in atoms.symbols}
+        total = energies(cells, "screening", kspacing=1.3, kspacing_pure_metal=1.3, **cutoffs)
+        return total[name] - sum(total[symbol] for symbol in atoms.symbols) / 2
+
+    tight = {name: formation(name, ecutwfc=60, ecutrho=480) for name in compounds}
+    show("screening less 60/480 Ry", {name: formation(name) for name in compounds}, tight)
+
+
+def cutoff():
     metals = {"Li": ("bcc", 3.44), "Na": ("bcc", 4.2), "K": ("bcc", 5.28)}
     metals |= {"Mg": ("fcc", 4.52), "Al": ("fcc", 4.04), "Ca": ("fcc", 5.53)}
-    dimers = {"N": 1.11, "O": 1.23, "F": 1.42, "S": 1.91, "Cl": 2.0}
-    elements = {symbol: bulk(symbol, *lattice) for symbol, lattice in metals.items()}
-    for symbol, length in dimers.items():
-        elements[symbol] = Atoms([symbol] * 2, [(0, 0, 0), (0, 0, length)], cell=[5, 5, 6], pbc=True)
     salts = {"LiF": 4.07, "NaCl": 5.69, "KF": 5.42, "MgO": 4.25, "CaS": 5.71}
-    compounds = {name: bulk(name, "rocksalt", a) for name, a in salts.items()}
-    compounds["AlN"] = bulk("AlN", "zincblende", 4.4)
+    formation_errors(
+        metals, {name: ("rocksalt", a) for name, a in salts.items()} | {"AlN": ("zincblende", 4.4)}
+    )
 
-    def formation(**cutoffs):
-        total = energies(elements | compounds, "screening", kspacing=1.3, kspacing_pure_metal=1.3, **cutoffs)
-        return {
-            name: total[name] - sum(total[s] for s in atoms.symbols) / 2 for name, atoms in compounds.items()
-        }
 
-    show("40/160 Ry less 60/480 Ry", formation(), formation(ecutwfc=60, ecutrho=480))
+def transition():
+    """Transition metals whose own cutoffs are below those that SSSP recommends for the anion."""
+    metals = {"Hf": ("bcc", 3.54), "Mo": ("bcc", 3.16), "Sc": ("bcc", 3.68)}
+    formation_errors(
+        metals, {"HfO": ("rocksalt", 4.57), "MoO": ("rocksalt", 4.45), "ScN": ("rocksalt", 4.52)}
+    )
 
 
 def kpoints():
@@ -84,7 +96,7 @@ def accurate():
 
 
 if __name__ == "__main__":
-    parts = {"cutoff": cutoff, "kpoints": kpoints, "accurate": accurate}
+    parts = {"cutoff": cutoff, "transition": transition, "kpoints": kpoints, "accurate": accurate}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()
