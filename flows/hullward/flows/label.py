@@ -1,43 +1,96 @@
-"""Labelling: a stored list of calculations becomes labels, and none is computed twice."""
+"""Labelling: structures, or a stored list of calculations, become labels, and none is computed twice."""
 
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ase import Atoms
+from ase.data import chemical_symbols
 from jobflow import Flow, Job, Maker, OutputReference, Response, job
 
 from hullward.db import store
 from hullward.db.calculations import (
     Calculation,
+    Document,
     find_labels,
+    labelled_atoms,
+    load_calculations,
     load_work,
-    save_method,
-    save_outcomes,
+    method_id,
+    missing,
+    save_engine,
     save_work,
 )
-from hullward.db.claims import Claims
-from hullward.db.connection import patiently
-from hullward.db.structures import load_structures, save_structures, to_atoms
-from hullward.engines import CalculationError, Engine, Task
+from hullward.db.labelling import compute_missing
+from hullward.db.structures import load_structures, save_structures
+from hullward.engines import Engine, Task
 from hullward.engines.checks import check_structure
-from hullward.engines.workers import Request, Workers, usable_cores
+from hullward.errors import InputError
+from hullward.flows.inputs import Structures, carried, given_structures
+from hullward.flows.outputs import Output
 from hullward.flows.run import run_flow
-from hullward.progress import log, progress
-from hullward.schemas import Method, Structure
+from hullward.schemas import Label, Method, Structure
+from hullward.schemas.labels import Work
 
 DAY = 86400.0
 
 
+class Labelled(Output):
+    """How a list of calculations came out. Its properties read the database, and keep the list's order.
+
+    Attributes:
+        asked: The number of distinct calculations, of which some were `computed` and the others `reused`.
+        done: How many of them have a result.
+        failed: How many have none, by cause.
+    """
+
+    document = Work
+    asked: int
+    computed: int
+    reused: int
+    done: int
+    failed: dict[str, int]
+
+    @property
+    def method(self) -> str:
+        """The name of the labels' method, or the names of all if there are several."""
+        return ", ".join(method["name"] for method in store.stream(Method, self.load().engines, ["name"]))
+
+    @property
+    def labels(self) -> list[str]:
+        """The ids of the labels that have a result."""
+        return [label["_id"] for label in self.records(["status"]) if label["status"] == "done"]
+
+    @property
+    def structures(self) -> list[str]:
+        """The ids of the structures that those labels' numbers belong to: a relaxation's final one."""
+        found = self.records(["status", "structure", "final_structure"])
+        return [
+            label.get("final_structure", label["structure"]) for label in found if label["status"] == "done"
+        ]
+
+    def atoms(self) -> list[Atoms]:
+        """Those structures, each with a calculator that holds its energy, forces and stress."""
+        return list(labelled_atoms(label for label in self.records() if label["status"] == "done"))
+
+    def records(self, fields: Sequence[str] | None = None) -> Iterator[Document]:
+        """The raw label or failure of each calculation, with all or some of its fields. Streamed."""
+        return store.stream(Label, (calculation.label for calculation in load_calculations(self.id)), fields)
+
+
 @dataclass
 class LabelMaker(Maker):
-    """Labels for the calculations that `save_work` stored.
+    """Energies, forces and stresses of structures, or their relaxations, stored as labels.
 
-    One job takes calculations of about `batch_hours` core hours, and runs them on all the cores of
-    the machine that it lands on. `timeout` is in seconds per calculation. Stored failures are tried
-    again if `retry` is set. `every` also labels every n-th step of each relaxation.
+    Args:
+        engine: What computes them. With none, `make` takes the id that `save_work` gave to a list of
+            calculations, which names their engines and tasks.
+        task: `static`, or what to relax: `volume`, `positions` or `full`.
+        batch_hours: The estimated core hours of one job, which uses all cores of the machine it lands on.
+        timeout: The limit for one calculation, in seconds.
+        retry: Whether stored failures are tried again.
+        every: Also label every n-th step of each relaxation.
     """
 
     name: str = "label"
@@ -45,19 +98,35 @@ class LabelMaker(Maker):
     timeout: float = DAY
     retry: bool = False
     every: int = 0
+    engine: Engine | None = None
+    task: Task = "static"
 
-    def make(self, work: str | OutputReference) -> Job:
-        """A job whose output is the summary that `count_labels` gives."""
-        return plan_batches(work, self)
+    def make(self, structures: Structures) -> Job:
+        """A job whose output is a `Labelled`. Nothing is stored until it runs.
+
+        Args:
+            structures: A pymatgen `Structure`, `Atoms`, the id of a stored structure or list, another
+                job's output, or a list of any of these.
+        """
+        if self.engine:
+            self.engine.check_task(self.task)
+            return plan_batches(carried(structures), self)
+        if not isinstance(structures, str | OutputReference):
+            raise InputError("to label structures, give LabelMaker an engine")
+        return plan_batches(structures, self)
+
+    def compute(self, engines: Iterable[Engine], calculations: Iterable[Calculation]) -> int:
+        """Compute and store what is missing, here and on all cores. Returns how many calculations ran."""
+        by_method = {save_engine(engine): engine for engine in engines}
+        return compute_missing(by_method, list(calculations), self.timeout, self.retry, self.every)
 
 
 @job
-def plan_batches(work: str, maker: LabelMaker) -> Response:
+def plan_batches(given: Any, maker: LabelMaker) -> Response:
     """Replace itself with one job per batch of the calculations that have no label yet."""
+    work = _work_on(given_structures(given), maker.engine, maker.task) if maker.engine else given
     engines, calculations = load_work(work)
-    todo = missing(calculations, maker.retry)
-    structures = load_structures(calculation.structure for calculation in todo)
-    costs = {c: engines[c.method].cost(atoms, c.task) for c, atoms in zip(todo, structures, strict=True)}
+    costs = _costs(engines, missing(calculations, maker.retry, maker.every))
     batches = split_by_cost(costs, 3600 * maker.batch_hours)
     jobs = [label_batch(save_work(engines.values(), batch), maker) for batch in batches]
     summary = count_labels(work, [batch.output for batch in jobs])
@@ -68,34 +137,66 @@ def plan_batches(work: str, maker: LabelMaker) -> Response:
 def label_batch(work: str, maker: LabelMaker) -> int:
     """Compute and store what is still missing of a batch. Returns how many calculations ran here."""
     engines, calculations = load_work(work)
-    todo = missing(calculations, maker.retry)
-    for method in {calculation.method for calculation in todo}:
-        structures = store.stream(Structure, (c.structure for c in todo if c.method == method), ["elements"])
-        engines[method].check({symbol for structure in structures for symbol in structure["elements"]})
-    return _compute(engines, todo, maker) if todo else 0
+    return compute_missing(engines, calculations, maker.timeout, maker.retry, maker.every)
 
 
 @job
-def count_labels(work: str, computed: list[int]) -> dict[str, Any]:
-    """How many labels were asked for, computed, reused and are done, and the failures by cause."""
-    calculations = load_work(work)[1]
-    labels = find_labels((calculation.label for calculation in calculations), ["status", "failure.cause"])
+def count_labels(work: str, computed: list[int]) -> Labelled:
+    """The outcome of the whole list, once its batches have run."""
+    asked = {calculation.label for calculation in load_calculations(work)}
+    labels = find_labels(asked, ["status", "failure.cause"])
     causes = Counter(label["failure"]["cause"] for label in labels.values() if label["status"] == "failed")
-    return {
-        "work": work,
-        "asked": len(calculations),
-        "computed": sum(computed),
-        "reused": len(calculations) - sum(computed),
-        "done": len(labels) - causes.total(),
-        "failed": dict(causes),
+    return Labelled(
+        id=work,
+        asked=len(asked),
+        computed=sum(computed),
+        reused=len(asked) - sum(computed),
+        done=len(labels) - causes.total(),
+        failed=dict(causes),
+    )
+
+
+def _work_on(frames: Sequence[Atoms], engine: Engine, task: Task) -> str:
+    """Store the structures and the list of their calculations, unless the engine refuses any."""
+    engine.check_task(task)
+    for number, atoms in enumerate(frames, 1):
+        try:
+            engine.check_structure(atoms, task)
+        except InputError as error:
+            where = atoms.info.get("source") or atoms.info.get("name") or f"structure {number}"
+            raise InputError(f"{where}: {error}") from None
+    engine.check(
+        {chemical_symbols[number] for number in {n for atoms in frames for n in atoms.numbers.tolist()}}
+    )
+    if task not in ("positions", "full"):
+        # Where no atom moves on its own, fixed atoms change nothing, and the free structure's label serves.
+        frames = [_freed(atoms) if atoms.constraints else atoms for atoms in frames]
+    method = method_id(engine)
+    return save_work(
+        [engine], [Calculation(structure, method, task) for structure in save_structures(frames)]
+    )
+
+
+def _freed(atoms: Atoms) -> Atoms:
+    free = atoms.copy()
+    free.constraints = []
+    return free
+
+
+def _costs(engines: dict[str, Engine], todo: Sequence[Calculation]) -> dict[Calculation, float]:
+    """Estimated core seconds. A potential's cost follows from the number of atoms, so one of each size is read."""
+    sizes = store.stream(Structure, (calculation.structure for calculation in todo), ["nsites"])
+    kinds = [
+        c if engines[c.method].is_dft else (c.method, c.task, size["nsites"])
+        for c, size in zip(todo, sizes, strict=True)
+    ]
+    samples = dict(zip(kinds, todo, strict=True))
+    structures = load_structures(calculation.structure for calculation in samples.values())
+    cost = {
+        kind: engines[c.method].cost(atoms, c.task)
+        for (kind, c), atoms in zip(samples.items(), structures, strict=True)
     }
-
-
-def missing(calculations: Sequence[Calculation], retry: bool) -> list[Calculation]:
-    """The calculations with no label; with `retry`, also those that failed."""
-    labels = find_labels((calculation.label for calculation in calculations), ["status"])
-    settled = {key for key, label in labels.items() if label["status"] == "done" or not retry}
-    return [calculation for calculation in calculations if calculation.label not in settled]
+    return {calculation: cost[kind] for calculation, kind in zip(todo, kinds, strict=True)}
 
 
 def split_by_cost(costs: dict[Calculation, float], limit: float) -> Iterator[list[Calculation]]:
@@ -115,93 +216,11 @@ def split_by_cost(costs: dict[Calculation, float], limit: float) -> Iterator[lis
         yield batch
 
 
-def _compute(engines: dict[str, Engine], todo: list[Calculation], maker: LabelMaker) -> int:
-    """Keep all cores busy and store each outcome as it comes.
-
-    What another process is computing is waited for. So is a database that goes away: calculations go on.
-    """
-    cores = usable_cores()
-    count = max(1, cores // max(engine.cores or cores for engine in engines.values()))
-    specs = {method: engine.spec for method, engine in engines.items()}
-    waiting, computed = deque(todo), 0
-    elsewhere: list[Calculation] = []
-    running: dict[str, tuple[Calculation, dict[str, Any]]] = {}
-    with (
-        Claims() as claims,
-        Workers(count, maker.timeout) as workers,
-        progress(None, "Calculations", len(todo)) as bar,
-    ):
-        while waiting or elsewhere or workers.busy:
-            while waiting and (wanted := workers.wanted):
-                group = [waiting.popleft() for _ in range(min(wanted, len(waiting)))]
-                taken, mine = patiently(_claim, claims, group, maker.retry)
-                elsewhere += (calculation for calculation in group if calculation.label not in taken)
-                bar.update(len(taken) - len(mine))
-                running |= {c.label: (c, structure) for c, structure in mine}
-                requests = [
-                    Request(c.label, specs[c.method], to_atoms(structure), c.task, maker.every)
-                    for c, structure in mine
-                ]
-                if requests:
-                    workers.submit(requests)
-            if not workers.busy and elsewhere:
-                time.sleep(0.5)
-            finished = (
-                [(*running.pop(outcome.key), outcome) for outcome in workers.collect()]
-                if workers.busy
-                else []
-            )
-            patiently(save_outcomes, finished)
-            patiently(claims.release, [outcome.key for *_, outcome in finished])
-            patiently(claims.renew)
-            for _, structure, outcome in finished:
-                if isinstance(outcome.result, CalculationError):
-                    log.warning(
-                        "%s (structure %s): %s", structure["formula"], structure["_id"], outcome.result
-                    )
-            computed += len(finished)
-            bar.update(len(finished))
-            if not waiting:
-                waiting, elsewhere = deque(elsewhere), []
-    return computed
-
-
-def _claim(
-    claims: Claims, group: list[Calculation], retry: bool
-) -> tuple[set[str], list[tuple[Calculation, dict[str, Any]]]]:
-    """The labels that no other process is computing, and those still to do with their raw structures."""
-    taken = claims.take([calculation.label for calculation in group])
-    mine = missing([calculation for calculation in group if calculation.label in taken], retry)
-    claims.release(taken - {calculation.label for calculation in mine})
-    return taken, list(zip(mine, store.stream(Structure, (c.structure for c in mine)), strict=True))
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """The ids of the finished `labels`, in the order of the structures, and the failures by cause."""
-
-    method: str
-    labels: list[str]
-    computed: int
-    reused: int
-    failed: dict[str, int]
-
-
 def label_structures(
     structures: Iterable[Atoms], engine: Engine, task: Task = "static", maker: LabelMaker | None = None
 ) -> Labelled:
-    """Check, store and label structures, in this process and its workers."""
+    """Check, store and label structures, and wait for the result. `maker` gives the other settings."""
     frames = list(structures)
     for number, atoms in enumerate(frames, 1):
         check_structure(atoms, atoms.info.get("source", f"structure {number}"), task)
-    engine.check_task(task)
-    engine.check({symbol for atoms in frames for symbol in atoms.symbols.species()})
-    method = save_method(engine.name, engine.method, engine.scale)
-    calculations = [Calculation(structure, method, task) for structure in save_structures(frames)]
-    counts = run_flow((maker or LabelMaker()).make(save_work([engine], calculations)))
-    ids = [calculation.label for calculation in calculations]
-    labels = find_labels(ids, ["status"])
-    done = [label for label in ids if labels[label]["status"] == "done"]
-    return Labelled(
-        store.load(Method, method).name, done, counts["computed"], counts["reused"], counts["failed"]
-    )
+    return run_flow(replace(maker or LabelMaker(), engine=None).make(_work_on(frames, engine, task)))

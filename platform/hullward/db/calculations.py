@@ -1,27 +1,29 @@
 """Calculations in the database: the lists of those to do, and the labels of those that are done."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
-from pymongo import UpdateOne
 
 from hullward.db import store
-from hullward.db.structures import CHEMISTRY, origin_document, structure_document, to_atoms
+from hullward.db.structures import CHEMISTRY, load_structures, origin_document, structure_document, to_atoms
 from hullward.engines import RELAXATIONS, CalculationError, Engine, Result, Task, load_engine
 from hullward.engines.base import RELAXATION_LIMITS
-from hullward.engines.workers import Outcome
+from hullward.engines.workers import Outcome, unpack_steps
 from hullward.errors import InputError
 from hullward.schemas import Label, Method, Origin, Structure, content_id
 from hullward.schemas.base import now
-from hullward.thermo.scales import MP_UNCORRECTED
+from hullward.schemas.labels import Work
 
 _COARSE_SPACING = 0.5  # 1/Å, of the k-points in the DFT engines' coarse presets
 
 Document = dict[str, Any]
+# The labels of neutral, periodic crystals, as a query.
+ORDINARY: Document = {"extras": {"$exists": False}}
+# Failures that say nothing about the calculation itself.
+_PASSING = ("killed", "outdated")
 _label_id = lru_cache(maxsize=2**16)(content_id)
 
 
@@ -42,11 +44,19 @@ def method_id(engine: Engine) -> str:
     return content_id(engine.name, engine.method)
 
 
-def save_method(name: str, settings: Mapping[str, Any], scale: str | None) -> str:
+def save_method(
+    name: str, settings: Mapping[str, Any], scale: str | None, off_scale: Iterable[str] = ()
+) -> str:
     """Store a method and return its id. With no scale, its energies are on a scale of their own."""
     identity = content_id(name, settings)
     title = f"{name}-{identity[:8]}"
-    return store.save(Method(id=identity, name=title, engine=name, settings=settings, scale=scale or title))
+    scales = {"scale": scale or title, "off_scale": sorted(off_scale) or None}
+    return store.save(Method(id=identity, name=title, engine=name, settings=settings, **scales))
+
+
+def save_engine(engine: Engine) -> str:
+    """Store an engine's method, and return its id."""
+    return save_method(engine.name, engine.method, engine.scale, getattr(engine, "off_scale", ()))
 
 
 def find_method(name: str) -> Method:
@@ -60,10 +70,9 @@ def find_method(name: str) -> Method:
     raise InputError(f"no one method is named {name!r}. Stored: {known}")
 
 
-def scale_of(method: Method) -> str:
-    """The scale of a method's formation energies. The Materials Project's own settings have a known one."""
-    as_published = method.settings.get("input_set") == "MPStaticSet" and not method.settings.get("incar")
-    return MP_UNCORRECTED if as_published and method.scale == method.name else str(method.scale)
+def scale_of(method: Method, elements: Iterable[str] = ()) -> str:
+    """The scale of a method's formation energies, for compounds of these elements."""
+    return str(method.scale if set(method.off_scale or ()).isdisjoint(elements) else method.name)
 
 
 def is_coarse(method: Method) -> bool:
@@ -87,17 +96,25 @@ def coarse_methods() -> list[str]:
 
 
 def save_work(engines: Iterable[Engine], calculations: Iterable[Calculation]) -> str:
-    """Store a list of calculations, each once, with the engines of their methods. Returns its name."""
-    specs = {save_method(engine.name, engine.method, engine.scale): engine.spec for engine in engines}
-    table = np.array(list(dict.fromkeys(calculations)), dtype="S").reshape(-1, 3)
-    return store.save_arrays({"calculations": table, "engines": np.array(json.dumps(specs, sort_keys=True))})
+    """Store a list of calculations with the engines of their methods. Returns its id."""
+    specs = {save_engine(engine): engine.spec for engine in engines}
+    arrays = store.save_arrays({"calculations": np.array(list(calculations), dtype="S").reshape(-1, 3)})
+    identity = content_id(specs, arrays)
+    store.insert_missing(Work, [{"_id": identity, "engines": specs, "arrays": arrays}])
+    return identity
 
 
-def load_work(name: str) -> tuple[dict[str, Engine], list[Calculation]]:
-    """The engines by method id, and the calculations."""
-    arrays = store.load_arrays(name)
-    engines = {method: load_engine(spec) for method, spec in json.loads(arrays["engines"].item()).items()}
-    return engines, [Calculation(*row) for row in arrays["calculations"].astype(str).tolist()]
+def load_calculations(work: str) -> list[Calculation]:
+    """The calculations that `save_work` was given, in order."""
+    table = store.load_arrays(next(store.stream(Work, [work], ["arrays"]))["arrays"])["calculations"]
+    return [Calculation(*row) for row in table.astype(str).tolist()]
+
+
+def load_work(work: str) -> tuple[dict[str, Engine], list[Calculation]]:
+    """The engines by method id, and the calculations, each once."""
+    specs = next(store.stream(Work, [work]))["engines"]
+    engines = {method: load_engine(spec) for method, spec in specs.items()}
+    return engines, list(dict.fromkeys(load_calculations(work)))
 
 
 def find_labels(ids: Iterable[str], fields: Sequence[str] | None = None) -> dict[str, Document]:
@@ -110,68 +127,134 @@ def find_labels(ids: Iterable[str], fields: Sequence[str] | None = None) -> dict
     }
 
 
+def is_settled(label: Mapping[str, Any], retry: bool = False) -> bool:
+    """Whether a raw label needs no further calculation. With `retry`, no failure is settled."""
+    return bool(label["status"] == "done" or not (retry or label["failure"]["cause"] in _PASSING))
+
+
+def missing(calculations: Sequence[Calculation], retry: bool = False, every: int = 0) -> list[Calculation]:
+    """The calculations with no settled label, and the relaxations that lack the path of this `every`."""
+    fields = ["status", "failure.cause", *(("steps", "every", "path") if every else ())]
+    labels = find_labels((calculation.label for calculation in calculations), fields)
+    return [
+        calculation
+        for calculation in calculations
+        if not (label := labels.get(calculation.label))
+        or not is_settled(label, retry)
+        or (every and calculation.task in RELAXATIONS and _lacks_path(label, every))
+    ]
+
+
+def _lacks_path(label: Document, every: int) -> bool:
+    if label["status"] != "done" or "every" in label:
+        return bool(label.get("every", every) != every)
+    return len(label.get("path", ())) != len(range(every, label["steps"] - 1, every))
+
+
 def label_document(calculation: Calculation, structure: Mapping[str, Any], **fields: Any) -> Document:
     """A raw label on the raw structure."""
-    chemistry = {key: structure[key] for key in CHEMISTRY if key in structure}
+    chemistry = {key: structure[key] for key in (*CHEMISTRY, "extras") if key in structure}
     given = {key: value for key, value in fields.items() if value is not None}
     return {"_id": calculation.label, **calculation._asdict(), **chemistry, "status": "done", **given}
+
+
+class _Steps:
+    """Structures that relaxations reached, with their origins and static labels, to be stored in bulk."""
+
+    def __init__(self) -> None:
+        self._structures: list[Document] = []
+        self._origins: list[Document] = []
+        self._labels: list[Document] = []
+
+    def add(self, calculation: Calculation, step: Result, last: bool = False) -> str:
+        """Note a step of this relaxation, and return the id of its structure."""
+        reached = structure_document(step.atoms)
+        static = Calculation(reached["_id"], calculation.method)
+        how = f"{calculation.task} relaxation" + ("" if last else " step")
+        self._structures.append(reached)
+        self._origins.append(
+            origin_document(static.structure, how, calculation.structure, method=static.method)
+        )
+        self._labels.append(label_document(static, reached, **_values(step)))
+        return static.structure
+
+    def save(self) -> None:
+        # In this order, so that a label never points at something that is not there.
+        store.insert_missing(Structure, self._structures)
+        store.insert_missing(Origin, self._origins)
+        save_labels(self._labels)
 
 
 def save_outcomes(finished: Iterable[tuple[Calculation, Mapping[str, Any], Outcome]]) -> None:
     """Store a label or a failure for each calculation, given with its raw structure.
 
     A relaxation also leaves static labels on its end and on the kept steps. A failure gives way to a
-    later result; a result never changes.
+    later result; a result's numbers never change.
     """
-    structures: list[Document] = []
-    origins: list[Document] = []
+    steps = _Steps()
     labels: list[Document] = []
-    failures: list[Document] = []
     for calculation, structure, outcome in finished:
         result = outcome.result
         if isinstance(result, CalculationError):
-            failure = {"cause": result.cause, "message": result.message}
-            failures.append(label_document(calculation, structure, status="failed", seconds=outcome.seconds))
-            failures[-1] |= {f"failure.{key}": value for key, value in failure.items()}
+            failure = label_document(calculation, structure, status="failed", seconds=outcome.seconds)
+            _save_failure(failure, result)
             continue
         fields = _values(result) | {"seconds": outcome.seconds}
         if calculation.task in RELAXATIONS:
-            steps = [(structure_document(step.atoms), step) for step in (*result.path, result)]
-            for reached, step in steps:
-                static = Calculation(reached["_id"], calculation.method)
-                how = f"{calculation.task} relaxation" + ("" if step is result else " step")
-                structures.append(reached)
-                origins.append(
-                    origin_document(reached["_id"], how, calculation.structure, method=static.method)
-                )
-                labels.append(label_document(static, reached, **_values(step)))
-            *path, final = (reached["_id"] for reached, _ in steps)
-            fields |= {"final_structure": final, "path": path or None, "steps": outcome.steps}
+            fields |= {
+                "path": [steps.add(calculation, step) for step in result.path] or None,
+                "final_structure": steps.add(calculation, result, last=True),
+                "steps": result.steps,
+                "every": outcome.every or None,
+                "trajectory": store.save_arrays(outcome.trajectory) if outcome.trajectory else None,
+            }
         labels.append(label_document(calculation, structure, **fields))
-    # In this order, so that a label never points at something that is not there.
-    store.insert_missing(Structure, structures)
-    store.insert_missing(Origin, origins)
+    steps.save()
     save_labels(labels)
-    for failure in failures:
-        _count_failure(failure)
 
 
 def save_labels(labels: Sequence[Document]) -> None:
-    """Store raw labels, in place of any failures with their ids."""
-    if store.insert_missing(Label, labels) < len(labels):
-        repairs = [
-            UpdateOne({"_id": label["_id"], "status": "failed"}, {"$set": label, "$unset": {"failure": ""}})
-            for label in labels
-        ]
-        store.collection(Label).bulk_write(repairs)
+    """Store raw labels, in place of any failures with their ids. A relaxation done again gives its path."""
+    if store.insert_missing(Label, labels) == len(labels):
+        return
+    stored = find_labels((label["_id"] for label in labels), ["status", "every"])
+    for label in labels:
+        if stored[label["_id"]]["status"] == "failed":
+            renewed = label | {"created": now(), "updated": now()}
+            store.collection(Label).replace_one({"_id": label["_id"], "status": "failed"}, renewed)
+        elif "every" in label and label["every"] != stored[label["_id"]].get("every"):
+            kept = {key: label[key] for key in ("every", "path", "trajectory") if key in label}
+            store.update(Label, {"_id": label["_id"]}, **{"path": []} | kept)
 
 
-def _count_failure(failure: Document) -> None:
-    fields = {key: value for key, value in failure.items() if not key.startswith("failure.")}
-    store.insert_missing(Label, [fields | {"failure": {"cause": failure["failure.cause"], "attempts": 0}}])
+def recall_paths(calculations: Sequence[Calculation], every: int) -> list[Calculation]:
+    """Give stored relaxations the path of this `every` from their trajectories. Returns all the others."""
+    labels = find_labels(calculation.label for calculation in calculations)
+    others = []
+    for calculation in calculations:
+        label, steps = labels.get(calculation.label, {"status": None}), _Steps()
+        if label["status"] != "done" or ("trajectory" not in label and label["steps"] > every + 1):
+            others.append(calculation)
+            continue
+        path = []
+        if "trajectory" in label:
+            start, stored = (
+                next(load_structures([calculation.structure])),
+                store.load_arrays(label["trajectory"]),
+            )
+            kept = unpack_steps(start, stored, label["version"])[every - 1 :: every]
+            path = [steps.add(calculation, step) for step in kept]
+        steps.save()
+        store.update(Label, {"_id": calculation.label}, path=path, every=every)
+    return others
+
+
+def _save_failure(label: Document, error: CalculationError) -> None:
+    store.insert_missing(Label, [label | {"failure": {"cause": error.cause, "attempts": 0}}])
+    said = {"failure.cause": error.cause, "failure.message": error.message}
     store.collection(Label).update_one(
-        {"_id": failure["_id"], "status": "failed"},
-        {"$set": failure | {"created": now()}, "$inc": {"failure.attempts": 1}},
+        {"_id": label["_id"], "status": "failed"},
+        {"$set": label | said | {"created": now()}, "$inc": {"failure.attempts": 1}},
     )
 
 
@@ -179,7 +262,8 @@ def _values(result: Result) -> Document:
     return {
         "energy": float(result.energy),
         "forces": result.forces.tolist(),
-        "stress": result.stress.tolist(),
+        # Without periodic images there is no stress.
+        "stress": result.stress.tolist() if result.atoms.pbc.any() else None,
         "version": result.program,
         "properties": result.properties or None,
     }

@@ -1,17 +1,23 @@
 """Structures between ASE and the database."""
 
+import contextlib
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from ase import Atoms
+from ase.data import chemical_symbols
 
+from hullward.crystals.extras import apply_extras, departures, extras
 from hullward.crystals.formulas import Amounts, chemical_system, reduced_formula
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import store
-from hullward.errors import InputError
+from hullward.engines.spins import stated_moments
+from hullward.errors import DatabaseError, InputError
 from hullward.schemas import Origin, Structure, content_id
 
 CHEMISTRY = ("formula", "chemsys", "elements", "nsites", "prototype", "sites")
@@ -28,34 +34,57 @@ def chemistry(amounts: Amounts) -> dict[str, Any]:
     }
 
 
-def structure_id(atoms: Atoms) -> str:
-    """The hash of the wrapped, rounded content. The order of the atoms counts, as forces follow it."""
-    if not len(atoms) or not (np.isfinite(atoms.positions).all() and np.isfinite(atoms.cell.array).all()):
-        raise InputError("a structure needs at least one atom, and finite positions and cell")
-    scaled = np.rint(atoms.get_scaled_positions(wrap=False) * _STEPS).astype("<i8")
-    scaled[:, atoms.pbc] %= _STEPS
-    parts = (
-        atoms.numbers,
-        atoms.pbc,
-        np.rint(atoms.cell.array * (_STEPS / 10)),
-        scaled,
-        np.rint(atoms.get_initial_magnetic_moments() * 1000),
-    )
-    return hashlib.sha256(b"".join(np.asarray(p, "<i8").tobytes() for p in parts)).hexdigest()[:32]
+@lru_cache(maxsize=4096)
+def _chemistry_of(numbers: tuple[int, ...]) -> dict[str, Any]:
+    return chemistry(Counter(chemical_symbols[number] for number in numbers))
 
 
-def structure_document(atoms: Atoms) -> dict[str, Any]:
-    """The raw document of a geometry."""
-    document = {
-        "_id": structure_id(atoms),
-        **chemistry(Counter(atoms.get_chemical_symbols())),
+def geometry(atoms: Atoms) -> dict[str, Any]:
+    """All of a structure that can change a result, as plain data from which `to_atoms` makes it again."""
+    found = {
         "numbers": atoms.numbers.tolist(),
         "cell": atoms.cell.array.tolist(),
         "positions": atoms.positions.tolist(),
         "pbc": atoms.pbc.tolist(),
     }
-    if (moments := atoms.get_initial_magnetic_moments()).any():
-        document["magmoms"] = moments.tolist()
+    if (moments := stated_moments(atoms)) is not None:
+        found["magmoms"] = moments.tolist()
+    return found | {key: value for key, value in extras(atoms).items() if key != "open"}
+
+
+def structure_id(atoms: Atoms) -> str:
+    """The hash of the wrapped, rounded content. The order of the atoms counts, as forces follow it."""
+    return _identity(atoms, geometry(atoms))
+
+
+def _identity(atoms: Atoms, stated: Mapping[str, Any]) -> str:
+    cell, moments = atoms.cell.array, np.rint(np.array(stated.get("magmoms", [0] * len(atoms))) * 1000)
+    if not len(atoms) or not np.isfinite(atoms.positions.sum() + cell.sum() + moments.sum()):
+        raise InputError("a structure needs at least one atom, and finite positions, cell and moments")
+    basis = cell if cell.any(axis=1).all() else atoms.cell.complete().array
+    scaled = np.rint(np.linalg.solve(basis.T, atoms.positions.T).T * _STEPS).astype("<i8")
+    scaled[:, atoms.pbc] %= _STEPS
+    parts = (atoms.numbers, atoms.pbc, np.rint(cell * (_STEPS / 10)), scaled, moments)
+    digest = hashlib.sha256(b"".join(np.asarray(part, "<i8").tobytes() for part in parts))
+    # Only what is stated enters, so that it leaves the ids of all other structures alone.
+    further = {
+        key: np.rint(np.multiply(stated[key], 10**6)).astype(int).tolist()
+        for key in ("charges", "charge", "spin", "fixed")
+        if key in stated
+    }
+    if "magmoms" in stated and not moments.any():
+        further["magmoms"] = 0
+    if further:
+        digest.update(json.dumps(further).encode())
+    return digest.hexdigest()[:32]
+
+
+def structure_document(atoms: Atoms) -> dict[str, Any]:
+    """The raw document of a geometry."""
+    stated = geometry(atoms)
+    document = {"_id": _identity(atoms, stated), **_chemistry_of(tuple(stated["numbers"])), **stated}
+    if unusual := departures(atoms):
+        document["extras"] = unusual
     return document
 
 
@@ -89,18 +118,43 @@ def save_structures(structures: Iterable[Atoms], step: str | None = None, **deta
     return ids
 
 
+def save_structure_list(structures: Sequence[Atoms]) -> str:
+    """Store structures, and return one id for their list, which any Maker takes in their place.
+
+    The list keeps each structure's `info["name"]`, or else its `info["source"]`.
+    """
+    names = [str(atoms.info.get("name", atoms.info.get("source", ""))) for atoms in structures]
+    ids = np.array(save_structures(structures), dtype="S")
+    return store.save_arrays({"structures": ids, "names": np.array([name.encode() for name in names], "S")})
+
+
+def load_structure_list(identity: str) -> list[Atoms]:
+    """The structures of a stored list, with their `info["name"]`; or the one structure with this id."""
+    if store.collection(Structure).find_one({"_id": identity}, ["_id"]):
+        return list(load_structures([identity]))
+    with contextlib.suppress(DatabaseError, KeyError):
+        arrays = store.load_arrays(identity)
+        structures = list(load_structures(arrays["structures"].astype(str)))
+        for atoms, name in zip(structures, arrays["names"].tolist(), strict=True):
+            atoms.info |= {"name": name.decode()} if name else {}
+        return structures
+    raise InputError(f"the database has no structure, and no list of structures, with the id {identity!r}")
+
+
 def to_atoms(document: Mapping[str, Any]) -> Atoms:
     """The geometry of a raw structure document, with its id in `info["structure"]`."""
     if "numbers" not in document:
         raise InputError(f"structure {document['_id']} ({document['formula']}) has no geometry")
-    return Atoms(
+    atoms = Atoms(
         numbers=document["numbers"],
         positions=document["positions"],
         cell=document["cell"],
         pbc=document["pbc"],
         magmoms=document.get("magmoms"),
-        info={"structure": document["_id"]},
+        info={"structure": document["_id"]} if "_id" in document else {},
     )
+    apply_extras(atoms, document)
+    return atoms
 
 
 def load_structures(ids: Iterable[str]) -> Iterator[Atoms]:

@@ -30,11 +30,21 @@ _GIVES = {
 }
 
 
+def stated_moments(atoms: Atoms) -> np.ndarray | None:
+    """The structure's own initial moments (μB), if it has any. Zeros count where they turn spin off."""
+    given = atoms.arrays.get("initial_magmoms")
+    if given is None or np.rint(given * 1000).any():
+        return given
+    return np.zeros(len(atoms)) if _usual_moments(atoms).any() else None
+
+
 def starting_moments(atoms: Atoms) -> np.ndarray:
     """The structure's own initial moments, else ferromagnetic ones by element. All zero means no spin."""
-    given = atoms.get_initial_magnetic_moments()
-    if given.any():
-        return given
+    stated = stated_moments(atoms)
+    return _usual_moments(atoms) if stated is None else stated
+
+
+def _usual_moments(atoms: Atoms) -> np.ndarray:
     symbols = atoms.get_chemical_symbols()
     table = _MAGNETIC | _MAGNETIC_IONS if _ANIONS.intersection(symbols) else _MAGNETIC
     moments = np.array([table.get(symbol, 0) for symbol in symbols], float)

@@ -1,18 +1,26 @@
-"""Calculations in worker processes, so that a crash or a time limit costs one calculation only."""
+"""Running calculations: in worker processes, so that a crash or a time limit costs one of them only.
 
+Our own kernels neither crash nor hang, so they run in this process, many structures to a call.
+"""
+
+import atexit
 import contextlib
+import itertools
 import json
 import os
 import sys
+import threading
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
-from typing import Any, Self
+from pathlib import Path
+from typing import Self
 
+import numpy as np
 import psutil
 from ase import Atoms
 
@@ -24,6 +32,12 @@ from hullward.settings import load_settings
 _GROUP_SECONDS = 0.2
 _LARGEST_GROUP = 200
 _GATHER_SECONDS = 0.01
+# In this process, a batch is what a kill can lose.
+_BATCH_SECONDS = 2.0
+_LARGEST_BATCH = 2000
+_DEAR_SECONDS = 1.0  # a relaxation that took longer keeps all its steps
+_IDLE_SECONDS = 30.0  # for which a worker is kept for the next batch
+_STEP_ARRAYS = ("cells", "positions", "energies", "forces", "stresses")
 
 
 @dataclass(frozen=True)
@@ -31,7 +45,7 @@ class Request:
     """`every` keeps every n-th step of a relaxation's path; 0 keeps none."""
 
     key: str
-    spec: dict[str, Any]
+    engine: Engine
     atoms: Atoms
     task: Task
     every: int = 0
@@ -39,16 +53,78 @@ class Request:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The answer to a request. A dear relaxation has a `trajectory`, which `unpack_steps` reads."""
+
     key: str
     result: Result | CalculationError
     seconds: float
-    steps: int = 0
+    every: int = 0
+    trajectory: dict[str, np.ndarray] | None = None
+
+
+def _pack_steps(steps: Sequence[Result]) -> dict[str, np.ndarray]:
+    rows = ((s.atoms.cell.array, s.atoms.positions, s.energy, s.forces, s.stress) for s in steps)
+    return dict(zip(_STEP_ARRAYS, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def unpack_steps(start: Atoms, trajectory: Mapping[str, np.ndarray], program: str) -> list[Result]:
+    """The steps between the start of a relaxation and its end."""
+    steps = []
+    for cell, positions, *values in zip(*(trajectory[name] for name in _STEP_ARRAYS), strict=True):
+        atoms = start.copy()
+        atoms.cell, atoms.positions = cell, positions
+        steps.append(Result(atoms, values[0], values[1], values[2], program))
+    return steps
 
 
 def usable_cores() -> int:
     """The `cores` setting, else the physical cores that this process may use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return load_settings().cores or min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+class InProcess:
+    """Has the calls of `Workers`, and hands each group of requests to its engine's batched call."""
+
+    def __init__(self) -> None:
+        self._held: Sequence[Request] = ()
+        self._group = 16
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._held)
+
+    @property
+    def wanted(self) -> int:
+        return 0 if self._held else self._group
+
+    def submit(self, requests: Sequence[Request]) -> None:
+        self._held = requests
+
+    def collect(self) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        for (engine, task, every), alike in itertools.groupby(
+            self._held, lambda r: (r.engine, r.task, r.every)
+        ):
+            requests, start = list(alike), time.perf_counter()
+            results = list(engine.run_many([request.atoms for request in requests], task, every))
+            each = (time.perf_counter() - start) / len(requests)
+            outcomes += (
+                Outcome(r.key, result, each, every) for r, result in zip(requests, results, strict=True)
+            )
+        self._held, self._group = (), _next_group(outcomes, 8 * self._group, _LARGEST_BATCH, _BATCH_SECONDS)
+        return outcomes
+
+
+def _next_group(outcomes: Sequence[Outcome], grown: int, largest: int, seconds: float) -> int:
+    """How many more calculations like these fit into `seconds`, within the other two limits."""
+    usual = sum(outcome.seconds for outcome in outcomes) / len(outcomes) + 1e-6
+    return max(1, min(grown, largest, int(seconds / usual)))
+
+
+def _surroundings() -> tuple[object, ...]:
+    """All that a worker inherits when it starts."""
+    return dict(os.environ), list(sys.path), Path().stat().st_ino, load_settings()
 
 
 class _Worker:
@@ -58,14 +134,24 @@ class _Worker:
         self.held: deque[Request] = deque()
         self.since = 0.0
         self.running: contextlib.ExitStack | None = None
+        self.surroundings = _surroundings()
+        self.faultless = True
+
+    @property
+    def reusable(self) -> bool:
+        """After a failure, the user may have mended a calculator's code, which only a new process reads."""
+        sound = self.running and self.faultless and not self.held and self.process.poll() is None
+        return bool(sound and self.surroundings == _surroundings())
 
     def send(self, requests: Sequence[Request]) -> None:
         if not self.running:
             self._start()
         self.held, self.since = deque(requests), time.monotonic()
+        engines = {id(request.engine): request.engine for request in requests}
+        specs = {key: json.dumps(engine.spec) for key, engine in engines.items()}
         # A worker that has died is noticed when its answer is read.
         with contextlib.suppress(OSError):
-            self.connection.send(list(requests))
+            self.connection.send([(r.key, specs[id(r.engine)], r.atoms, r.task, r.every) for r in requests])
 
     def _start(self) -> None:
         self.running = contextlib.ExitStack()
@@ -91,14 +177,18 @@ class _Worker:
             while self.held and self.connection.poll():
                 answer = self.connection.recv()
                 self.ready, self.since = True, time.monotonic()
+                if isinstance(answer, ProgramError):
+                    raise answer
                 if answer:
+                    self.faultless &= isinstance(answer.result, Result)
                     outcomes.append(answer)
                     self.held.popleft()
         except (EOFError, OSError):
             status = self.process.wait()
             if not self.ready:
                 raise ProgramError(f"a worker process ended with status {status} as it started") from None
-            outcomes.append(self._fail(CalculationError("crash", f"the process ended with status {status}")))
+            ended = CalculationError(processes.cause_of(status), f"the process ended with status {status}")
+            outcomes.append(self._fail(ended))
         if self.held and self.ready and time.monotonic() - self.since > timeout:
             outcomes.append(self._fail(CalculationError("timeout", f"not finished after {timeout:g} s")))
         return outcomes
@@ -111,11 +201,38 @@ class _Worker:
         return outcome
 
 
+# By the process that they belong to: a forked child must leave its parent's alone.
+_idle: dict[int, list[_Worker]] = defaultdict(list)
+_idle_lock = threading.Lock()
+
+
+def _take_idle() -> _Worker:
+    with _idle_lock:
+        while idle := _idle[os.getpid()]:
+            if (worker := idle.pop()).reusable:
+                return worker
+            worker.stop()
+    return _Worker()
+
+
+@atexit.register
+def _stop_idle(after: float = 0.0) -> None:
+    """Stop the workers that have been idle for at least `after` seconds."""
+    with _idle_lock:
+        idle = _idle[os.getpid()]
+        for worker in [worker for worker in idle if time.monotonic() - worker.since >= after]:
+            idle.remove(worker)
+            worker.stop()
+
+
 class Workers:
-    """Up to `count` processes. No calculation runs for longer than `timeout` seconds."""
+    """Up to `count` processes. No calculation runs for longer than `timeout` seconds.
+
+    A process takes seconds to start and to load its model, so it is kept a while for the next batch.
+    """
 
     def __init__(self, count: int, timeout: float) -> None:
-        self._workers = [_Worker() for _ in range(count)]
+        self._workers = [_take_idle() for _ in range(count)]
         self._timeout = timeout
         self._group = 1
 
@@ -124,7 +241,14 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         for worker in self._workers:
-            worker.stop()
+            if worker.reusable:
+                _idle[os.getpid()].append(worker)
+            else:
+                worker.stop()
+        # An idle worker may hold a large model, or a GPU.
+        timer = threading.Timer(_IDLE_SECONDS, _stop_idle, [_IDLE_SECONDS])
+        timer.daemon = True
+        timer.start()
 
     @property
     def busy(self) -> bool:
@@ -147,27 +271,30 @@ class Workers:
         wait([worker.connection for worker in active], patience)
         outcomes = [outcome for worker in active for outcome in worker.answers(self._timeout)]
         if outcomes:
-            usual = sum(outcome.seconds for outcome in outcomes) / len(outcomes) + 1e-6
-            self._group = max(1, min(2 * self._group, _LARGEST_GROUP, int(_GROUP_SECONDS / usual)))
+            self._group = _next_group(outcomes, 2 * self._group, _LARGEST_GROUP, _GROUP_SECONDS)
         return outcomes
 
 
-@cache
+@lru_cache(maxsize=8)
 def _engine(spec: str) -> Engine:
     return load_engine(json.loads(spec))
 
 
-def _compute(request: Request) -> Outcome:
+def _compute(key: str, spec: str, atoms: Atoms, task: Task, every: int) -> Outcome | ProgramError:
+    """A fault of the installation is no property of the structure, so it stops the batch instead."""
     start = time.perf_counter()
     try:
-        result = _engine(json.dumps(request.spec)).run(request.atoms, request.task)
-    except CalculationError as error:
-        return Outcome(request.key, error, time.perf_counter() - start)
+        result = next(_engine(spec).run_many([atoms], task, 1))
+    except ProgramError as error:
+        return error
     except Exception as error:  # anyone's calculator may raise anything
-        crash = CalculationError("crash", f"{type(error).__name__}: {error}"[:1000])
-        return Outcome(request.key, crash, time.perf_counter() - start)
-    path = result.path[request.every :: request.every] if request.every else ()
-    return Outcome(request.key, replace(result, path=path), time.perf_counter() - start, len(result.path) + 1)
+        result = CalculationError("crash", f"{type(error).__name__}: {error}"[:1000])
+    seconds = time.perf_counter() - start
+    if isinstance(result, CalculationError):
+        return Outcome(key, result, seconds)
+    trajectory = _pack_steps(result.path) if result.path and seconds > _DEAR_SECONDS else None
+    kept = replace(result, path=result.path[every - 1 :: every] if every else ())
+    return Outcome(key, kept, seconds, every, trajectory)
 
 
 def serve(descriptor: int) -> None:
@@ -176,4 +303,4 @@ def serve(descriptor: int) -> None:
         connection.send(None)
         while True:
             for request in connection.recv():
-                connection.send(_compute(request))
+                connection.send(_compute(*request))

@@ -3,6 +3,7 @@
 from mongoengine import (
     DateTimeField,
     DictField,
+    DynamicEmbeddedDocument,
     EmbeddedDocument,
     EmbeddedDocumentField,
     FloatField,
@@ -22,6 +23,8 @@ class Method(Record):
     settings = DictField()
     # The scale of the formation energies that this method gives.
     scale = StringField(required=True)
+    # Elements whose compounds are on a scale of the method's own instead.
+    off_scale = ListField(StringField(), default=None)
     credit = StringField()
     # By element, for imported calculations: what their files have stated so far.
     pseudopotentials = DictField(default=None)
@@ -39,7 +42,23 @@ class Formation(EmbeddedDocument):
     source = StringField()
 
 
+class Properties(DynamicEmbeddedDocument):
+    """What a calculation gave besides energy, forces and stress. An engine may add fields."""
+
+    magnetization = FloatField()  # μB per cell
+    grid = ListField(IntField(), default=None)  # k-points along each axis, then 1 if they are shifted
+    gap = FloatField()  # eV
+    # Charges in e, one per atom.
+    bader = ListField(FloatField(), default=None)
+    hirshfeld = ListField(FloatField(), default=None)
+    voronoi = ListField(FloatField(), default=None)
+    grade = FloatField()  # a fitted potential extrapolates above 1
+    starts = IntField()  # the relaxations of which a formation energy is the lowest
+
+
 class Failure(EmbeddedDocument):
+    """Why there is no result. One that was `killed` from outside, or is `outdated`, is computed again."""
+
     cause = StringField(required=True)
     message = StringField()
     attempts = IntField(default=1)
@@ -57,17 +76,25 @@ class Label(Chemistry):
     task = StringField(required=True)
     # Tells apart imported calculations that share structure, method and task.
     replica = StringField()
-    status = StringField(required=True, choices=("done", "failed"))
+    # The absolute path of the file that it was imported from.
+    source = StringField()
+    # A corrected file's label has `replaced` this one, which only the data sets that held it still use.
+    status = StringField(required=True, choices=("done", "failed", "replaced"))
+    # As on its structure. Such a label enters no hull.
+    extras = ListField(StringField(), default=None)
 
     energy = FloatField()
     forces = ListField(ListField(FloatField()), default=None)
     stress = ListField(FloatField(), default=None)
     final_structure = StringField()
-    # Structures sampled on the way to it, each with a static label, and the calculations it took.
-    path = ListField(StringField(), default=None)
+    # The calculations that it took, and the structure of one in `every`, each with a static label.
     steps = IntField()
+    every = IntField()
+    path = ListField(StringField(), default=None)
+    # For a dear relaxation, the arrays of all its steps, from which any other path can be had.
+    trajectory = StringField()
     formation = EmbeddedDocumentField(Formation)
-    properties = DictField(default=None)
+    properties = EmbeddedDocumentField(Properties)
     failure = EmbeddedDocumentField(Failure)
 
     version = StringField()
@@ -83,6 +110,17 @@ class Label(Chemistry):
             {"fields": ("prototype", "formation.scale"), "sparse": True},
         ],
     }
+
+
+class Work(Record):
+    """A list of calculations to have, which jobs pass on by its id."""
+
+    # By the id of each method, the settings from which its engine is made.
+    engines = DictField()
+    # Its array `calculations` has a row for each: the ids of its structure and its method, and its task.
+    arrays = StringField(required=True)
+
+    meta = {"collection": "work"}
 
 
 class Claim(Record):
