@@ -33,7 +33,7 @@ class Carried(MSONable):
     text: str
 
     @classmethod
-    def of(cls, structures: Iterable[Atoms]) -> "Carried":
+    def of(cls, structures: Iterable[Any]) -> "Carried":
         rows = [(geometry(atoms), atoms.info.get("name", atoms.info.get("source"))) for atoms in structures]
         return cls(base64.b64encode(zlib.compress(json.dumps(rows, default=str).encode(), 1)).decode())
 
@@ -48,7 +48,8 @@ def carried(structures: Structures) -> Any:
     """An argument for a job that stands for these structures. They are checked, and nothing is stored."""
     parts: list[Any] = []
     for at_hand, group in groupby(_members(structures), lambda member: isinstance(member, Atoms)):
-        parts += [Carried.of(group)] if at_hand else group
+        members = list(group)
+        parts += [Carried.of(members)] if at_hand else members
     return Argument(parts)
 
 

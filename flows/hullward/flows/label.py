@@ -184,7 +184,7 @@ def _freed(atoms: Atoms) -> Atoms:
 
 
 def _costs(engines: dict[str, Engine], todo: Sequence[Calculation]) -> dict[Calculation, float]:
-    """Estimated core seconds. A potential's cost follows from the number of atoms, so one of each size is read."""
+    """Estimated core seconds. A potential's follow from the number of atoms, so one of each size is read."""
     sizes = store.stream(Structure, (calculation.structure for calculation in todo), ["nsites"])
     kinds = [
         c if engines[c.method].is_dft else (c.method, c.task, size["nsites"])

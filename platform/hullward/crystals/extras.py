@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixAtoms, FixCartesian, FixScaled, FixSymmetry
 
 from hullward.errors import InputError
 
@@ -52,6 +51,8 @@ def apply_extras(atoms: Atoms, stated: Mapping[str, Any]) -> None:
             # Networks that look these up in a table need whole numbers.
             atoms.info[key] = int(stated[key]) if stated[key] % 1 == 0 else stated[key]
     if "fixed" in stated:
+        from ase.constraints import FixAtoms, FixScaled
+
         fixed = np.array(stated["fixed"])
         atoms.constraints = [
             FixAtoms(mask=held) if axes.all() else FixScaled(np.flatnonzero(held), axes)
@@ -64,6 +65,8 @@ def fixed_axes(atoms: Atoms) -> np.ndarray:
     """(n, 3): whether each fractional coordinate is held, as by selective dynamics."""
     fixed = np.zeros((len(atoms), 3), bool)
     for constraint in atoms.constraints:
+        from ase.constraints import FixAtoms, FixCartesian, FixScaled, FixSymmetry  # slow to import
+
         if isinstance(constraint, FixAtoms):
             fixed[constraint.index] = True
         elif isinstance(constraint, FixScaled):

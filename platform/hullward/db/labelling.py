@@ -10,7 +10,8 @@ from hullward.db.claims import Claims
 from hullward.db.connection import patiently
 from hullward.db.structures import to_atoms
 from hullward.engines import CalculationError, Engine
-from hullward.engines.workers import InProcess, Request, Workers, usable_cores
+from hullward.engines.processes import usable_cores
+from hullward.engines.workers import InProcess, Request, Workers
 from hullward.progress import log, progress
 from hullward.schemas import Structure
 

@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import psutil
+
 from hullward.errors import ProgramError
 from hullward.settings import load_settings
 
@@ -22,6 +24,12 @@ NO_NETWORK = {"OMPI_MCA_btl": "self", "OMPI_MCA_pml": "ob1"}
 # The caller holds the only writing end of the guard's pipe. When it closes, for whatever reason, the
 # guard ends its process group: first politely, so that an MPI launcher can end its ranks.
 _GUARD = 'trap \'\' TERM; read _; kill -TERM 0; sleep 1; [ -z "$1" ] || rm -rf -- "$1"; kill -KILL 0'
+
+
+def usable_cores() -> int:
+    """The `cores` setting, else the physical cores that this process may use."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return load_settings().cores or min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
 @contextlib.contextmanager

@@ -6,8 +6,8 @@ Our own kernels neither crash nor hang, so they run in this process, many struct
 import atexit
 import contextlib
 import itertools
-import json
 import os
+import pickle
 import sys
 import threading
 import time
@@ -21,10 +21,10 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import psutil
 from ase import Atoms
 
-from hullward.engines import CalculationError, Engine, Result, Task, load_engine, processes
+from hullward.engines import CalculationError, Engine, Result, Task, processes
+from hullward.engines.processes import usable_cores as usable_cores
 from hullward.errors import ProgramError
 from hullward.settings import load_settings
 
@@ -75,12 +75,6 @@ def unpack_steps(start: Atoms, trajectory: Mapping[str, np.ndarray], program: st
         atoms.cell, atoms.positions = cell, positions
         steps.append(Result(atoms, values[0], values[1], values[2], program))
     return steps
-
-
-def usable_cores() -> int:
-    """The `cores` setting, else the physical cores that this process may use."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return load_settings().cores or min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
 class InProcess:
@@ -148,10 +142,10 @@ class _Worker:
             self._start()
         self.held, self.since = deque(requests), time.monotonic()
         engines = {id(request.engine): request.engine for request in requests}
-        specs = {key: json.dumps(engine.spec) for key, engine in engines.items()}
+        packed = {key: pickle.dumps(engine) for key, engine in engines.items()}
         # A worker that has died is noticed when its answer is read.
         with contextlib.suppress(OSError):
-            self.connection.send([(r.key, specs[id(r.engine)], r.atoms, r.task, r.every) for r in requests])
+            self.connection.send([(r.key, packed[id(r.engine)], r.atoms, r.task, r.every) for r in requests])
 
     def _start(self) -> None:
         self.running = contextlib.ExitStack()
@@ -276,15 +270,16 @@ class Workers:
 
 
 @lru_cache(maxsize=8)
-def _engine(spec: str) -> Engine:
-    return load_engine(json.loads(spec))
+def _engine(packed: bytes) -> Engine:
+    """The same object for equal engines, so that each loads its calculator once."""
+    return pickle.loads(packed)
 
 
-def _compute(key: str, spec: str, atoms: Atoms, task: Task, every: int) -> Outcome | ProgramError:
+def _compute(key: str, engine: bytes, atoms: Atoms, task: Task, every: int) -> Outcome | ProgramError:
     """A fault of the installation is no property of the structure, so it stops the batch instead."""
     start = time.perf_counter()
     try:
-        result = next(_engine(spec).run_many([atoms], task, 1))
+        result = next(_engine(engine).run_many([atoms], task, 1))
     except ProgramError as error:
         return error
     except Exception as error:  # anyone's calculator may raise anything

@@ -92,7 +92,7 @@ def test_batches_follow_cost_and_jobs_do_not_grow_with_them(db, troubled):
         )
 
     assert len(job(30).to_json()) == len(job(300).to_json())
-    assert run_flow(job(30))["computed"] == 30
+    assert run_flow(job(30)).computed == 30
     assert db.jobs.count_documents({"name": "label_batch"}) == 3
 
 
