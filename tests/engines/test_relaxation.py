@@ -2,16 +2,18 @@ import numpy as np
 import pytest
 import spglib
 from ase import Atoms
-from ase.build import bulk
+from ase.build import bulk, fcc100
 from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms, FixScaled
 from ase.filters import FrechetCellFilter
 from ase.neighborlist import neighbor_list
 from ase.optimize import BFGS
 
 from hullward.crystals import get_prototype
+from hullward.crystals.motions import symmetric_motions
 from hullward.crystals.pairs import near_pairs
 from hullward.crystals.prototypes.first_geometry import elpasolite
-from hullward.crystals.symmetry import TOLERANCE, operations, symmetric_motions
+from hullward.crystals.symmetry import EXACT, operations
 from hullward.engines import CalculationError, make_engine, relaxation
 from hullward.engines.relaxation import _newton_step, _Secant
 
@@ -58,8 +60,8 @@ def test_free_parameters_are_those_of_the_space_group(atoms, free):
 def test_large_cells_have_the_operations_that_spglib_finds_unaided(symbol, vacant):
     atoms = bulk(symbol) * (4, 4, 4 if len(bulk(symbol)) == 1 else 2)
     del atoms[vacant]
-    atoms.rattle(TOLERANCE / 20, seed=0)
-    unaided = spglib.get_symmetry((atoms.cell[:], atoms.get_scaled_positions(), atoms.numbers), TOLERANCE)
+    atoms.rattle(EXACT / 20, seed=0)
+    unaided = spglib.get_symmetry((atoms.cell[:], atoms.get_scaled_positions(), atoms.numbers), EXACT)
     assert sorted(operations(atoms)[0].tolist()) == sorted(unaided["rotations"].tolist())
 
 
@@ -120,3 +122,23 @@ def test_a_sparse_hessian_takes_the_steps_of_a_dense_one(emt, monkeypatch, make)
     sparse = emt.run(make(), "full")
     assert len(sparse.path) == len(dense.path)
     assert sparse.atoms.positions == pytest.approx(dense.atoms.positions, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "held", [FixAtoms([0, 1, 2, 3]), FixAtoms([9]), FixScaled([9, 10], [True, False, True])], ids=repr
+)
+def test_fixed_atoms_stay_and_the_others_reach_the_minimum_of_ases_optimiser(emt, held):
+    slab = fcc100("Cu", (2, 2, 3), a=3.6, vacuum=5.0, periodic=True)
+    slab.symbols[8] = "Au"
+    slab.positions[9, 2] += 0.2
+    slab.set_constraint(held)
+    ours = emt.run(slab, "positions")
+    theirs = slab.copy()
+    theirs.calc = EMT()
+    BFGS(theirs, logfile=None).run(fmax=0.002)
+    assert ours.energy == pytest.approx(theirs.get_potential_energy(), abs=2e-3)
+    axes = getattr(held, "mask", [True] * 3)
+    assert ours.atoms.positions[held.index][:, axes] == pytest.approx(
+        slab.positions[held.index][:, axes], abs=1e-12
+    )
+    assert ours.atoms.constraints

@@ -1,59 +1,22 @@
-"""Standard cells and supercells, through spglib."""
+"""Simple cells, strained cells and supercells."""
 
 import itertools
-import warnings
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import spglib
 from ase import Atoms
-from ase.build import bulk, make_supercell
+from ase.build import bulk
 from ase.geometry import minkowski_reduce
 from ase.neighborlist import neighbor_list
 
-from hullward.errors import InputError
+from hullward.crystals import symmetry as _old
+from hullward.crystals.symmetry import conventional, standard_cell
+
+# To go once no module imports them from here.
+LOOSE, TOLERANCE, symmetry, primitive = _old.LOOSE, _old.STANDARD, _old.symmetry, _old.primitive
+conventional_matrix = _old.conventional_matrix
 
 LATTICES = ("fcc", "hcp", "bcc")
-TOLERANCE = 0.01  # Å
-LOOSE = 0.15  # Å, for a minimum that was relaxed coarsely or by an early potential
-
-
-def _spglib(function: Any, atoms: Atoms, tolerance: float, **options: Any) -> Any:
-    cell, found = (atoms.cell.array, atoms.get_scaled_positions(), atoms.numbers), None
-    # A failure is None or an exception, by spglib's version and by a switch that other libraries set.
-    failure: Any = getattr(spglib, "SpglibError", ())
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning), suppress(failure):
-        found = function(cell, symprec=tolerance, **options)
-    if found is None:
-        raise InputError(
-            f"the symmetry of {atoms.get_chemical_formula()} cannot be found. Do atoms overlap, "
-            "or has it no cell?"
-        )
-    return found
-
-
-def symmetry(atoms: Atoms, tolerance: float = TOLERANCE) -> Any:
-    """spglib's data set."""
-    return _spglib(spglib.get_symmetry_dataset, atoms, tolerance)
-
-
-def primitive(atoms: Atoms, tolerance: float = TOLERANCE) -> Atoms:
-    """The standard primitive cell, with exactly the symmetry that it has within `tolerance` (Å)."""
-    cell, fractional, numbers = _spglib(spglib.standardize_cell, atoms, tolerance, to_primitive=True)
-    return Atoms(numbers=numbers, cell=cell, scaled_positions=fractional, pbc=True)
-
-
-def conventional_matrix(atoms: Atoms) -> np.ndarray:
-    """(3, 3): the conventional cell's vectors as rows, in units of those of `atoms`."""
-    return np.linalg.inv(symmetry(atoms).transformation_matrix).T.round(6)
-
-
-def conventional(atoms: Atoms) -> Atoms:
-    """The conventional cell with its orientation kept, or the cell itself if that is no multiple of it."""
-    matrix = conventional_matrix(atoms)
-    # A relaxation can end in a crystal with a smaller primitive cell than it began with.
-    return make_supercell(atoms, matrix.astype(int)) if (matrix == matrix.round()).all() else atoms.copy()
 
 
 def elemental(symbol: str, lattice: str, volume: float, *, cubic: bool = False) -> Atoms:
@@ -102,3 +65,20 @@ def supercell(atoms: Atoms, distance: float, max_atoms: int) -> Atoms | None:
         return None
     *_, unit, repeats = min(options, key=lambda option: option[:2])
     return unit.repeat(repeats)
+
+
+def repeats(atoms: Atoms, size: int) -> np.ndarray:
+    """(3,) copies along each vector that give about `size` atoms, and equal widths as far as possible."""
+    widths = 1 / atoms.cell.reciprocal().lengths()
+    counts = np.ones(3, dtype=int)
+    while True:
+        more = counts + (counts * widths < 1.001 * (counts * widths).min())
+        if len(atoms) ** 2 * counts.prod() * more.prod() > size**2:
+            return counts
+        counts = more
+
+
+def block(atoms: Atoms, size: int) -> Atoms:
+    """About `size` atoms of the crystal, in a box as near to a cube as its standard cell allows."""
+    cell = standard_cell(atoms)
+    return cell.repeat(repeats(cell, size).tolist())

@@ -1,86 +1,124 @@
-"""The symmetry of a structure, and the motions that keep it."""
+"""Space groups and standard cells, through spglib. Tolerances are in Å."""
 
 import warnings
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import spglib
 from ase import Atoms
-from ase.stress import full_3x3_to_voigt_6_stress, voigt_6_to_full_3x3_stress
-from scipy import sparse
-from scipy.linalg import orth
-from scipy.spatial import cKDTree
 
-from hullward.crystals.pairs import near_pairs
+from hullward.errors import InputError
 
-TOLERANCE = 1e-4  # Å
-_LARGE = 50  # atoms
+EXACT = 1e-4
+"""Symmetry that a calculation may rely on: for k-points, phonons and the motions of a relaxation."""
+STANDARD = 0.01
+"""For coordinates that were rounded in a file, or relaxed tightly."""
+RELAXED = 0.02
+"""Above the noise of an ordinary relaxation, and below any distortion that matters."""
+LOOSE = 0.15
+"""For a minimum that was relaxed coarsely, or by an early potential."""
 
-# The six symmetric strains in Voigt order, orthonormal as 3×3 matrices.
-STRAINS = np.array([voigt_6_to_full_3x3_stress(row) for row in np.diag([1, 1, 1, *[0.5**0.5] * 3])])
+_LARGE = 60  # atoms
 
 
-def operations(atoms: Atoms) -> tuple[np.ndarray, np.ndarray]:
-    """Rotations (n, 3, 3) and translations (n, 3) in fractional coordinates. Spins count as species."""
-    traits = [atoms.numbers, atoms.get_initial_magnetic_moments().round(3)]
-    if len(atoms) > _LARGE:
-        traits.append(_surroundings(atoms))
-    kinds = np.unique(np.column_stack(traits), axis=0, return_inverse=True)[1].ravel()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        found = spglib.get_symmetry((atoms.cell[:], atoms.get_scaled_positions(), kinds.tolist()), TOLERANCE)
+def symmetry(atoms: Atoms, tolerance: float = STANDARD) -> Any:
+    """spglib's data set, with `number`, `international`, `rotations`, `equivalent_atoms` and more."""
+    found, elements = _require(atoms, spglib.get_symmetry_dataset, tolerance)
+    return replace(found, std_types=elements[found.std_types])
+
+
+def space_group(atoms: Atoms, tolerance: float = RELAXED) -> int:
+    """The number, from 1 to 230."""
+    return int(symmetry(atoms, tolerance).number)
+
+
+def primitive(atoms: Atoms, tolerance: float = STANDARD) -> Atoms:
+    """The standard primitive cell, with exactly the symmetry that it has within `tolerance`."""
+    (cell, fractional, kinds), elements = _require(
+        atoms, spglib.standardize_cell, tolerance, to_primitive=True
+    )
+    return Atoms(numbers=elements[kinds], cell=cell, scaled_positions=fractional, pbc=True)
+
+
+def standard_cell(atoms: Atoms, tolerance: float = RELAXED) -> Atoms:
+    """The conventional cell on the standard axes, with its symmetry made exact."""
+    found = symmetry(atoms, tolerance)
+    return Atoms(found.std_types, cell=found.std_lattice, scaled_positions=found.std_positions, pbc=True)
+
+
+def conventional_matrix(atoms: Atoms) -> np.ndarray:
+    """(3, 3): the conventional cell's vectors as rows, in units of those of `atoms`."""
+    return np.linalg.inv(symmetry(atoms).transformation_matrix).T.round(6)
+
+
+def conventional(atoms: Atoms) -> Atoms:
+    """The conventional cell with its orientation kept, or the cell itself if that is no multiple of it."""
+    from ase.build import make_supercell
+
+    matrix = conventional_matrix(atoms)
+    # A relaxation can end in a crystal with a smaller primitive cell than it began with.
+    return make_supercell(atoms, matrix.astype(int)) if (matrix == matrix.round()).all() else atoms.copy()
+
+
+def operations(atoms: Atoms, *traits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `EXACT` rotations (n, 3, 3) and translations (n, 3), in fractional coordinates.
+
+    Atoms are alike only if they share their initial moment, their initial charge and all `traits` (n_atoms,).
+    """
+    starts = atoms.get_initial_magnetic_moments().round(3), atoms.get_initial_charges().round(3)
+    found, _ = _ask(atoms, spglib.get_symmetry, EXACT, [*starts, *traits])
     if found is None:
         return np.eye(3, dtype=int)[None], np.zeros((1, 3))
     return found["rotations"], found["translations"]
 
 
-def _surroundings(atoms: Atoms) -> np.ndarray:
+def _require(atoms: Atoms, function: Any, tolerance: float, **options: Any) -> tuple[Any, np.ndarray]:
+    found, elements = _ask(atoms, function, tolerance, [], **options)
+    if found is None:
+        raise InputError(
+            f"the symmetry of {atoms.get_chemical_formula()} cannot be found. Do atoms overlap, "
+            "or has it no cell?"
+        )
+    return found, elements
+
+
+def _ask(
+    atoms: Atoms, function: Any, tolerance: float, traits: list[np.ndarray], **options: Any
+) -> tuple[Any, np.ndarray]:
+    """spglib's answer, or None, and the atomic number of each kind of atom that the answer mentions."""
+    traits = [trait for trait in traits if trait.any()]
+    if len(atoms) > _LARGE and atoms.cell.volume > len(atoms):
+        traits.append(_surroundings(atoms, tolerance))
+    kinds, elements = atoms.numbers, np.arange(atoms.numbers.max(initial=0) + 1)
+    if traits:
+        classes, kinds = np.unique(np.column_stack([atoms.numbers, *traits]), axis=0, return_inverse=True)
+        elements = classes[:, 0].astype(int)
+    cell, found = (atoms.cell.array, atoms.get_scaled_positions(), kinds.ravel()), None
+    # A failure is None or an exception, by spglib's version and by a switch that other libraries set.
+    failure: Any = getattr(spglib, "SpglibError", ())
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning), suppress(failure):
+        found = function(cell, symprec=tolerance, **options)
+    return found, elements
+
+
+def _surroundings(atoms: Atoms, tolerance: float) -> np.ndarray:
     """(n,) classes of atoms by how crowded they are. Equivalent atoms always share one.
 
     spglib tries to map one atom of the rarest kind onto each other one. Around a vacancy nearly all of them
     nearly fit, which takes a time of n³ unless the vacancy's neighbours are a kind of their own.
     """
+    from hullward.crystals.pairs import near_pairs
+
     reach = min(1.5 * (atoms.get_volume() / len(atoms)) ** (1 / 3), 5.0)
     first, _, vectors = near_pairs(atoms, reach)
     crowding = np.bincount(first, reach - np.linalg.norm(vectors, axis=1), len(atoms))
     ordered = np.sort(crowding)
-    return np.searchsorted(ordered[1:][np.diff(ordered) > 1000 * TOLERANCE], crowding, "right")
+    # Between equivalent atoms, each distance can differ by twice the tolerance.
+    gap = max(0.1, 2 * tolerance * np.bincount(first).max(initial=0))
+    return np.searchsorted(ordered[1:][np.diff(ordered) > gap], crowding, "right")
 
 
-def symmetric_motions(atoms: Atoms) -> tuple[np.ndarray, sparse.csr_array]:
-    """Orthonormal bases of the symmetric strains (6, s), over `STRAINS`, and displacements (3n, d)."""
-    rotations, translations = operations(atoms)
-    lattice = atoms.cell[:].T
-    cartesian = lattice @ rotations @ np.linalg.inv(lattice)
-    turned = np.einsum("oab,sbc,odc->sad", cartesian, STRAINS, cartesian, optimize=True) / len(cartesian)
-    strains = orth(np.einsum("sad,tad->ts", turned, STRAINS), rcond=1e-2)
-
-    fractional = atoms.get_scaled_positions()
-    sites = cKDTree(fractional % 1, boxsize=1)
-    blocks, orbits = [], []
-    seen = np.zeros(len(atoms), bool)
-    for atom in range(len(atoms)):
-        if seen[atom]:
-            continue
-        images = sites.query(rotations @ fractional[atom] + translations)[1]
-        seen[images] = True
-        orbit, places = np.unique(images, return_inverse=True)
-        # Averaging a move of this atom over the group leaves the part that its site allows.
-        moves = np.zeros((len(orbit), 3, 3))
-        np.add.at(moves, places, cartesian / np.sum(images == atom))
-        vectors, weights, _ = np.linalg.svd(moves.reshape(-1, 3), full_matrices=False)
-        blocks.append(vectors[:, weights > 0.1])
-        orbits.append(orbit)
-    by_orbit = sparse.block_diag([sparse.coo_array(blocks[0]), *blocks[1:]], "coo")
-    rows = (3 * np.concatenate(orbits)[:, None] + np.arange(3)).ravel()[by_orbit.row]
-    return strains, sparse.csr_array(
-        (by_orbit.data, (rows, by_orbit.col)), (3 * len(atoms), by_orbit.shape[1])
-    )
-
-
-def on_strains(stress: np.ndarray) -> np.ndarray:
-    """A Voigt stress (6,) as components along `STRAINS`."""
-    return np.einsum("sab,ab->s", STRAINS, voigt_6_to_full_3x3_stress(stress))
-
-
-def as_voigt(components: np.ndarray) -> np.ndarray:
-    """The inverse of `on_strains`."""
-    return full_3x3_to_voigt_6_stress(np.tensordot(components, STRAINS, 1))
+# To go once no module imports them from here.
+TOLERANCE = EXACT

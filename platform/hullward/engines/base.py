@@ -148,6 +148,11 @@ class Engine(ABC):
         return None
 
     @property
+    def off_scale(self) -> frozenset[str]:
+        """Elements whose compounds are not on `scale`."""
+        return frozenset()
+
+    @property
     def cores(self) -> int | None:
         """The cores that one calculation takes; None if it takes all there are."""
         return 1

@@ -13,9 +13,10 @@ from scipy import sparse
 from scipy.linalg import expm
 from scipy.sparse.linalg import LinearOperator, cg
 
+from hullward.crystals.motions import STRAINS, as_voigt, on_strains, symmetric_motions
 from hullward.crystals.pairs import near_pairs
-from hullward.crystals.symmetry import STRAINS, as_voigt, on_strains, symmetric_motions
 from hullward.engines.base import CalculationError, Engine, Result, Task
+from hullward.engines.extras import apply_extras, fixed_axes
 
 # Bond stiffness falls as r⁻⁵ from N2 to potassium metal, within a factor of about three. In eV Å³.
 _STIFFNESS = 150.0
@@ -41,12 +42,13 @@ class _Point:
 class _Parameters:
     """The strains and displacements that a task may change without lowering the symmetry."""
 
-    def __init__(self, atoms: Atoms, task: Task) -> None:
+    def __init__(self, atoms: Atoms, task: Task, fixed: np.ndarray) -> None:
+        self.anchored = fixed.any()
         if task == "volume":
             self.strains = np.array([[1, 1, 1, 0, 0, 0]]).T / 3**0.5
             self.moves = sparse.csr_array((3 * len(atoms), 0))
         else:
-            self.strains, self.moves = symmetric_motions(atoms)
+            self.strains, self.moves = symmetric_motions(atoms, fixed)
         if task == "positions":
             self.strains = np.zeros((6, 0))
         self.basis = sparse.block_diag([self.strains, self.moves], "csr")
@@ -55,14 +57,20 @@ class _Parameters:
 
     def point(self, result: Result) -> _Point:
         atoms = result.atoms
+        # A net force is a numerical error, unless fixed atoms bear it.
+        forces = result.forces if self.anchored else result.forces - result.forces.mean(axis=0)
         gradient = np.concatenate(
             [
                 atoms.get_volume() * on_strains(result.stress) @ self.strains,
-                self.moves.T @ -(result.forces - result.forces.mean(axis=0)).ravel(),
+                self.moves.T @ -forces.ravel(),
             ]
         )
         spacing = (atoms.get_volume() / len(atoms)) ** (1 / 3)
         first, second, vectors = near_pairs(atoms, min(1.8 * spacing, 8.0))
+        if not atoms.pbc.all():
+            crossed = atoms.cell.scaled_positions(vectors - atoms.positions[second] + atoms.positions[first])
+            real = (np.abs(crossed[:, ~atoms.pbc]) < 0.5).all(axis=1)
+            first, second, vectors = first[real], second[real], vectors[real]
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         # The relative change of each pair's distance with the six strains and with its atoms' positions.
         slopes = vectors / lengths**2
@@ -135,10 +143,12 @@ def _newton_step(springs: Springs, secants: list[_Secant], gradient: np.ndarray)
 
 
 def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
-    """The nearest minimum with the symmetry of `atoms`, to the engine's limits."""
-    atoms = atoms.copy()
-    atoms.pbc, atoms.constraints = True, []
-    parameters = _Parameters(atoms, task)
+    """The nearest minimum with the symmetry of `atoms`, to the engine's limits. Fixed atoms are held."""
+    atoms, fixed = atoms.copy(), fixed_axes(atoms)
+    atoms.constraints = []
+    if fixed.any():
+        apply_extras(atoms, {"fixed": fixed})
+    parameters = _Parameters(atoms, task, fixed)
     steps = [engine.step(atoms, [])]
     if parameters.split + parameters.moves.shape[1] == 0:
         return steps[0]
