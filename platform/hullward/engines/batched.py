@@ -12,7 +12,7 @@ from hullward.crystals import relaxation
 from hullward.crystals.batches import Cells, batches
 from hullward.crystals.forces import Evaluations
 from hullward.engines.base import CalculationError, PotentialEngine, Result, Task
-from hullward.engines.workers import usable_cores
+from hullward.engines.processes import usable_cores
 from hullward.errors import InputError
 from hullward.threads import threaded_map
 

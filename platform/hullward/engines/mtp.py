@@ -16,7 +16,7 @@ from hullward.crystals.batches import Cells
 from hullward.crystals.forces import Evaluations, Forces
 from hullward.crystals.formulas import parse_elements
 from hullward.engines.batched import BatchedEngine
-from hullward.engines.workers import usable_cores
+from hullward.engines.processes import usable_cores
 from hullward.errors import InputError
 
 

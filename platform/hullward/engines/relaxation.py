@@ -13,10 +13,10 @@ from scipy import sparse
 from scipy.linalg import expm
 from scipy.sparse.linalg import LinearOperator, cg
 
+from hullward.crystals.extras import apply_extras, fixed_axes
 from hullward.crystals.motions import STRAINS, as_voigt, on_strains, symmetric_motions
 from hullward.crystals.pairs import near_pairs
 from hullward.engines.base import CalculationError, Engine, Result, Task
-from hullward.engines.extras import apply_extras, fixed_axes
 
 # Bond stiffness falls as r⁻⁵ from N2 to potassium metal, within a factor of about three. In eV Å³.
 _STIFFNESS = 150.0
