@@ -11,8 +11,8 @@ from ase import Atoms
 from ase.calculators.calculator import BaseCalculator
 from ase.calculators.singlepoint import SinglePointCalculator
 
-from hullward.crystals.extras import refuse_others
 from hullward.crystals.forces import VOIGT, Evaluation, Forces
+from hullward.engines.extras import refuse_others
 from hullward.errors import HullwardError, InputError
 
 Task = Literal["static", "volume", "positions", "full", "gap", "charges"]
