@@ -1,6 +1,7 @@
 """TOML files that people write, checked against a pydantic model."""
 
 import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -10,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 from hullward.errors import InputError
 
 MAX_BYTES = 10**6
+MAX_DEPTH = 30  # parts of a dotted key; tomllib's memory grows as the square of their number
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -19,7 +22,10 @@ def read_toml(file: Path, model: type[BaseModel]) -> dict[str, Any]:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-        table = tomllib.loads(file.read_text("utf-8-sig"))
+        text = file.read_text("utf-8-sig")
+        if _DEEP_KEY.search(text):
+            raise InputError(f"a dotted key has more than the limit of {MAX_DEPTH} parts")
+        table = tomllib.loads(text)
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"cannot read {file} as TOML in UTF-8: {error}") from None
     return _with_known_keys(table, model, f"{file}")
@@ -42,8 +48,8 @@ def _with_known_keys(table: dict[str, Any], model: type[BaseModel], place: str) 
     for written, value in table.items():
         key = written.lower().replace("-", "_")
         if key not in model.model_fields:
-            nearest = difflib.get_close_matches(key, model.model_fields, n=1, cutoff=0)[0]
-            raise InputError(f"{place}: there is no key {written!r}; the nearest is {nearest!r}")
+            nearest = difflib.get_close_matches(key[:60], model.model_fields, n=1, cutoff=0)[0]
+            raise InputError(f"{place}: there is no key {written[:60]!r}; the nearest is {nearest!r}")
         if key in values:
             raise InputError(f"{place}: {key!r} is given twice")
         kind = model.model_fields[key].annotation

@@ -150,5 +150,5 @@ def test_a_prototype_file_that_would_fill_the_memory_is_refused(tmp_path):
     with pytest.raises(InputError, match="at most 500"):
         get_prototype(tmp_path / "POSCAR")
     (tmp_path / "POSCAR.gz").write_bytes(gzip.compress(b" " * 10**7))
-    with pytest.raises(InputError, match="limit for a prototype"):
+    with pytest.raises(InputError, match="limit of 1 MB"):
         get_prototype(tmp_path / "POSCAR.gz")

@@ -1,5 +1,6 @@
 import csv
 import functools
+import gzip
 import hashlib
 import http.server
 import threading
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 
 from hullward.crystals import get_prototype
 from hullward.db import label_tables
-from hullward.db.label_tables import read_compositions, read_labels
+from hullward.db.label_tables import read_labels
 from hullward.errors import InputError, ProgramError
 from hullward.io import tables
+from hullward.io.energies import read_compositions, read_phases
+from hullward.progress import log
 
 ELPASOLITE = get_prototype("elpasolite")
 CLEAN = [(("Al", "Na", "K", "F"), -3.2), (("Na", "N", "Cs", "Cl"), 0.125)]
@@ -33,7 +36,7 @@ def read(folder, content, prototype=ELPASOLITE):
         "My runs, March\n\n A , B , C , D , e_form,\nAL, na, K, F, -3.2,\nNa,N,Cs,Cl,1.25E-1,",
         'note,composition,formation energy\n"two\nlines",K2AlNaF6,"-3,2"\n,Cs2NaNCl6,+.125',
         "A\tB\tC\tD\te_form\ta\tc\nAl\tNa\tK\tF\t-3.2\t8\t8\nNa\tN\tCs\tCl\t0.125\t9\t9\n".encode("utf-16"),
-        "formula,e_form,a,b,c,d\nAlNaK2F6,–3.2,8,8,8,2\nNaNCs2Cl6,0.125 000,9,9,9,2\n".encode("cp1252"),
+        "formula,e_form,a,b,c,d\nAlNaK2F6,–3.2,8,8,8,2\nNaNCs2Cl6,0.125 000,9,9,9,2\n",
         "A site;B site;C site;D site;a (Å);E_form;\nAl;Na;K;F;8;- 3,2;a note\nNa;N;Cs;Cl;9;0,125;\n",
         "Formula (reduced);e_form\nAl–Na–K–F;-3,2\nNa-N-Cs-Cl;0,125\n",
         "sep=;\nformula;e_form;Gitter (Å)\nAlNaK2F6;-3,2;größer\nNaNCs2Cl6;0,125;\n".encode("cp1252"),
@@ -79,6 +82,46 @@ def test_formulas_under_the_pattern_are_in_site_order(tmp_path):
 def test_excluded_formulas_are_written_like_labels(tmp_path):
     (tmp_path / "known.csv").write_text("Formula;\nNaN;\nNa;\nBa-Fe-As;\n")
     assert read_compositions(tmp_path / "known.csv", get_prototype("ThCr2Si2")) == ["As2BaFe2", "NNa", "Na"]
+
+
+def test_a_formula_fills_the_site_that_has_no_column(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    text = (
+        "formula,atom a,atom b,e_form,a [ang],b [ang],c [ang]\n"
+        "SrTiO3,Sr,Ti,-3.4,3.9,3.9,3.9\nTi2O3,Ti,Ti,-2,4,4,4\nSrTiO3,Ti,Sr,-1.9,4.3,4.3,4.3\n"
+    )
+    perovskite = get_prototype("perovskite")
+    assert read(tmp_path, text, perovskite) == [(("Sr", "Ti", "O"), -3.4), (("Ti", "Sr", "O"), -1.9)]
+    assert "left out 1 rows" in caplog.text
+    with pytest.raises(InputError, match=r"row 2: .* disagree"):
+        read(tmp_path, text.replace("Sr,Ti,-3.4", "Ba,Ti,-3.4"), perovskite)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_quoted_cell_may_have_many_lines(tmp_path, separator):
+    cif = "data_x\nloop_\n" + "  1  'x, y, z'\n" * 40
+    with gzip.open(tmp_path / "a.csv.gz", "wt", newline="") as file:
+        rows = [["cif", "formula", "e_form"], [cif, "MgO", -3], [cif, "CaO", -3.25]]
+        csv.writer(file, delimiter=separator).writerows(rows)
+    assert read_phases(tmp_path / "a.csv.gz") == {"MgO": -3, "CaO": -3.25}
+
+
+def test_published_tables_of_perovskites(shared):
+    perovskite, folder = get_prototype("perovskite"), shared / "perovskites"
+    with (folder / "oqmd-ABO3.csv").open() as file:
+        expected = [
+            ((row["atom a"], row["atom b"], "O"), float(row["e_form"]))
+            for row in csv.DictReader(file)
+            if row["atom a"] != row["atom b"]
+        ]
+    assert read_labels(folder / "oqmd-ABO3.csv", perovskite, "oqmd").rows == expected
+    assert "FNOOsTi" in read_compositions(folder / "castelli.csv.gz", perovskite)
+
+
+def test_a_small_gzip_of_line_ends_is_refused(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"formula,e_form" + b"\n" * 2 * 10**7))
+    with pytest.raises(InputError, match="200 times its size"):
+        read_phases(tmp_path / "a.csv.gz")
 
 
 def test_excel(tmp_path):
@@ -133,6 +176,10 @@ def test_a_bad_row_is_named(tmp_path, row, cause):
         ("formula,A,B,C,D,e_form\nAlNaK2F6,Al,Li,K,F,-3", "disagree"),
         ("formula,e_form\n", "no rows"),
         ("", "no header"),
+        ("formula,e_form\nAlNaK2F6,–3".encode("cp1252"), "row 2: .*Save the file as CSV in UTF-8"),
+        ('formula,e_form,note\nAlNaK2F6,-3,"\nAlLiK2F6,-2,"\n', "row 2: a quotation mark"),
+        ('formula,e_form,note\nAlNaK2F6,-3,"old\nAlLiK2F6,-2,"new"\n', "row 2: a quotation mark"),
+        ("formula,A,e_form\nAlNaK2F6,K,-3", "disagree"),
         ("PK\3\4\0\0", "not a text table"),
     ],
 )

@@ -10,10 +10,10 @@ import bson
 import numpy as np
 from ase import Atoms
 
+from hullward.crystals.checks import check_structure
 from hullward.db import store
 from hullward.db.calculations import Calculation, Document, label_document
 from hullward.db.structures import origin_document, structure_document
-from hullward.engines.checks import check_structure
 from hullward.errors import InputError
 from hullward.progress import progress
 from hullward.schemas import Label, Method, Origin, Structure, content_id

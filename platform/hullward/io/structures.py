@@ -14,7 +14,7 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io.formats import get_compression, open_with_compression
 
-from hullward.engines.checks import MAX_ATOMS, PARTIAL, check_structure
+from hullward.crystals.checks import MAX_ATOMS, PARTIAL, check_structure
 from hullward.engines.vasp.files import read_vasprun
 from hullward.errors import InputError
 from hullward.io.keys import Keys, attach_labels
@@ -197,7 +197,7 @@ def _poscar(path: Path, reading: Reading) -> Iterator[Atoms]:
 
 
 def _cif(path: Path, reading: Reading) -> Iterator[Atoms]:
-    from hullward.io.cif import cif_structures
+    from hullward.crystals.cif import cif_structures
 
     for structure in cif_structures(_whole(path)):
         if not structure.is_ordered:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 import math
 import re
 import zipfile
@@ -16,9 +17,11 @@ from python_calamine import CalamineError, CalamineWorkbook
 from hullward.crystals.formulas import plain_text
 from hullward.errors import InputError
 from hullward.files import write_atomically
+from hullward.unpacking import open_bytes
 
 MAX_BYTES = 100 * 10**6
 MAX_ROWS = 10**6
+MAX_LINES = 5 * 10**6  # a quoted cell may have many
 MAX_CELLS = 2 * 10**7  # from A1 to the last row and column of a sheet
 HEADER_WITHIN = 50  # rows
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -49,7 +52,8 @@ class Table:
                     parse_row({n: cells[i] if i < len(cells) else "" for n, i in self.columns.items()})
                 )
             except InputError as error:
-                faults.append(f"{self.name}, row {number}: {error}")
+                hint = ". Save the file as CSV in UTF-8" * ("\ufffd" in str(error))
+                faults.append(f"{self.name}, row {number}: {error}{hint}")
                 if len(faults) == 5:
                     break
         if faults:
@@ -68,15 +72,18 @@ class _Header(NamedTuple):
     below: Grid
 
 
-def read_table(path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[str, str]) -> Table:
-    """The table whose header has all the columns of one of `layouts`. `aliases` are other names for them."""
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
+def read_table(
+    path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[str, str], optional: Sequence[str] = ()
+) -> Table:
+    """The table whose header has all the columns of one of `layouts`. `aliases` are other names for them.
+
+    The file is a workbook, or CSV that may be compressed. `optional` columns are taken if they are there.
+    """
+    with open_bytes(path, MAX_BYTES) as file:
+        content = file.read()
     is_workbook = path.suffix.lower() in WORKBOOKS
     headers = []
-    for name, grid in _sheets(path) if is_workbook else _separations(path):
+    for name, grid in _sheets(path) if is_workbook else _separations(path, content):
         if header := _header(name, grid, layouts, aliases):
             headers.append(header)
             if not header.lacking and not is_workbook:
@@ -92,42 +99,57 @@ def read_table(path: Path, layouts: Sequence[Sequence[str]], aliases: Mapping[st
     if len(found) > 1:
         names = "; ".join(header.name for header in found)
         raise InputError(f"more than one sheet holds such a table: {names}. Keep one")
-    return _under(found[0])
+    [header] = found
+    further = {
+        column: places for column in optional if len(places := _places(column, header.cells, aliases)) == 1
+    }
+    return _under(header._replace(places=further | header.places))
 
 
-def _separations(path: Path) -> Iterator[tuple[str, Grid]]:
+def _separations(path: Path, content: bytes) -> Iterator[tuple[str, Grid]]:
     """The file's cells under each separator; the header tells which is right."""
-    from bs4.dammit import UnicodeDammit
-
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
-    if text is None or "\0" in text:
+    # Unicode, as JSON's decoder reads it: UTF-8, or the UTF-16 of Excel's "Unicode text".
+    text = content.decode(json.detect_encoding(content), "replace")
+    if "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, or as .xlsx")
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise InputError(f"{path} has more than the limit of {MAX_LINES:,} lines")
+    lines = io.StringIO(text, newline="").readlines()
 
     def grid(separator: str) -> Grid:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         start = 1
         try:
             for cells in reader:
-                # A quote that is never closed would swallow every later row without a word.
-                if reader.line_num > start + 20 or (
-                    reader.line_num > start and _open_quote(cells, separator)
-                ):
+                if reader.line_num > start and _open_quote(lines[start - 1 : reader.line_num], separator):
                     raise InputError(f"{path}, row {start}: a quotation mark is not closed")
                 # Under an empty title, a cell after a comma may be the decimals of the one before.
                 while separator == "," and cells and not cells[-1].strip():
                     cells.pop()
                 yield start, cells
                 start = reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(f"{path}, row {start}: {error}") from None
+        except csv.Error:
+            raise InputError(
+                f"{path}, row {start}: a quotation mark is not closed, or a cell is longer than the limit "
+                f"of {csv.field_size_limit():,} characters"
+            ) from None
 
-    return ((str(path), grid(separator)) for separator in ",;\t|")
+    # Under a wrong separator, a quoted cell of many lines would pass for an open quote.
+    separators = sorted(",;\t|", key=lambda separator: separator not in next(iter(lines), ""))
+    return ((str(path), grid(separator)) for separator in separators)
 
 
-def _open_quote(cells: list[str], separator: str) -> bool:
-    """Whether a cell that spans lines holds what looks like a whole further row."""
-    lines = (line for cell in cells for line in cell.splitlines()[1:])
-    return len(cells) > 1 and any(line.count(separator) >= len(cells) - 1 for line in lines)
+def _open_quote(lines: list[str], separator: str) -> bool:
+    """Whether these lines are one row only because a stray quotation mark swallowed the later ones."""
+    try:
+        [cells] = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    except csv.Error:
+        return True
+    # Two stray marks in one column close each other, around the start of a row.
+    ends = ((place, cell.splitlines()[1:][-1:]) for place, cell in enumerate(cells))
+    return any(
+        end.endswith(separator) and end.count(separator) == place for place, last in ends for end in last
+    )
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Grid]]:

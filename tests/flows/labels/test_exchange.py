@@ -153,7 +153,7 @@ def test_cif_blocks_with_one_name_are_all_read(tmp_path):
     ("name", "text", "message"),
     [
         ("a.cif", ROCKSALT.replace("F m -3 m", "f m -3 m"), "space group of data_salt"),
-        ("a.cif", ROCKSALT.replace("0.5 0.5 0.5", "0.25 0.25 0.25"), "give NaCl2"),
+        ("a.cif", ROCKSALT.replace("0.5 0.5 0.5", "0.25 0.25 0.25"), "give Na4Cl8"),
         ("a.cif", ROCKSALT.replace("'Na Cl'", "'Na Cl H'"), "not what it states"),
         ("POSCAR", POSCAR[:-9], "line 10: expected three"),
         ("POSCAR", POSCAR.replace("1 1", "1 1000000000"), "limit"),

@@ -1,6 +1,5 @@
 """Crystal prototypes: a few sites to fill with elements, and the swaps that change nothing."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -21,10 +20,10 @@ from hullward.crystals.formulas import (
     split_symbols,
     write_formula,
 )
+from hullward.crystals.prototypes.permutations import Permutation, like_counted, permutation_group
 from hullward.errors import InputError
 
 Vector = tuple[float, float, float]
-Permutation = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -166,13 +165,6 @@ def _frozen(value: Any) -> Any:
 
 
 @cache
-def like_counted(counts: tuple[int, ...]) -> list[Permutation]:
-    """The permutations of sites that keep the formula, the identity first."""
-    every = itertools.permutations(range(len(counts)))
-    return [p for p in every if tuple(counts[i] for i in p) == counts]
-
-
-@cache
 def _pairs(prototype: Prototype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Atom indices and distances of the near pairs in the prototype's own cell."""
     from ase.neighborlist import neighbor_list
@@ -193,14 +185,6 @@ def _named(name: str, cell: Any, sites: list[list[Vector]], *swaps: Permutation)
         positions=_frozen(positions.tolist()),
         site_of_atom=tuple(index for index, site in enumerate(sites) for _ in site),
     )
-
-
-def permutation_group(generators: Sequence[Permutation], size: int) -> tuple[Permutation, ...]:
-    """All products of the generators, the identity first."""
-    group = {tuple(range(size))}
-    while new := {tuple(p[i] for i in q) for p in group for q in generators} - group:
-        group |= new
-    return tuple(sorted(group))
 
 
 def _diagonal(*steps: float) -> list[Vector]:
@@ -251,6 +235,7 @@ def get_prototype(prototype: str | Path | Prototype) -> Prototype:
     if not Path(prototype).is_file():
         names = ", ".join(known.name for known in NAMED.values())
         raise InputError(f"the prototype {str(prototype)!r} is neither a file nor one of: {names}")
-    from hullward.io.prototypes import read_prototype
+    from hullward.crystals.prototypes.from_file import prototype_fields
 
-    return read_prototype(Path(prototype))
+    fields = prototype_fields(Path(prototype), [known.as_dict() for known in NAMED.values()])
+    return NAMED.get(fields["name"].lower()) or Prototype.from_dict(fields)

@@ -5,18 +5,21 @@ import json
 import math
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from ase.io.formats import open_with_compression
 from pymatgen.core import Structure
 from pymatgen.core.structure_matcher import StructureMatcher
 
+from hullward.crystals.checks import MAX_POSITION
+from hullward.crystals.cif import cif_structures
 from hullward.crystals.formulas import write_formula
-from hullward.crystals.prototypes.prototype import NAMED, Prototype, like_counted, permutation_group
+from hullward.crystals.prototypes.permutations import like_counted, permutation_group
 from hullward.errors import InputError
-from hullward.io.cif import cif_structures
 from hullward.progress import log
+from hullward.unpacking import read_text
 
 MAX_SITES = 5
 MAX_BYTES = 10**6
@@ -27,8 +30,11 @@ MAX_ATOMS = 500
 _MATCHER = StructureMatcher(ltol=0.1, stol=0.25, angle_tol=3, primitive_cell=False)
 
 
-def read_prototype(path: Path) -> Prototype:
-    """Each element becomes a site: the rarest first, and among equals the least electronegative."""
+def prototype_fields(path: Path, known: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """The fields of the file's `Prototype`: one of those `known`, if it is a member of that.
+
+    Each element becomes a site: the rarest first, and among equals the least electronegative.
+    """
     structure = _read(path)
     symbols = [site.specie.symbol for site in structure.get_sorted_structure()]
     amounts = Counter(symbols)
@@ -46,11 +52,10 @@ def read_prototype(path: Path) -> Prototype:
 
     swaps = [p for p in like_counted(counts)[1:] if _MATCHER.fit(cell, filled(p))]
     symmetry = permutation_group(swaps, len(counts))
-    for named in NAMED.values():
-        if (named.counts, named.symmetry) == (counts, symmetry):
-            member = Structure(
-                np.array(named.cell), [elements[i] for i in named.site_of_atom], named.positions
-            )
+    for named in known:
+        if (named["counts"], named["symmetry"]) == (counts, symmetry):
+            species = [elements[i] for i in named["site_of_atom"]]
+            member = Structure(np.array(named["cell"]), species, named["positions"])
             if (
                 _MATCHER.fit(cell, member)
                 and cell.get_space_group_info()[1] == member.get_space_group_info()[1]
@@ -65,18 +70,12 @@ def read_prototype(path: Path) -> Prototype:
     # Labels are stored under the prototype's name, so two different files must never share one.
     digest = hashlib.sha256(json.dumps(geometry).encode()).hexdigest()[:8]
     formula = write_formula(zip(elements, counts, strict=True))
-    return Prototype.from_dict(
-        {"name": f"{formula}-{digest}", "counts": counts, "symmetry": symmetry, **geometry}
-    )
+    return {"name": f"{formula}-{digest}", "counts": counts, "symmetry": symmetry, **geometry}
 
 
 def _read(path: Path) -> Structure:
+    text = read_text(path, MAX_BYTES)
     try:
-        with open_with_compression(str(path), "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES:,} bytes, the limit for a prototype")
-        text = content.decode("utf-8-sig", "replace")
         if ".cif" in path.name.lower():
             found = list(cif_structures(text))
         # pymatgen would list that many atoms before it looks for them.
@@ -95,6 +94,8 @@ def _read(path: Path) -> Structure:
     [structure] = found
     if not structure.is_ordered:
         raise InputError(f"{path} has partial occupancies; a prototype needs one element on each position")
+    if not np.abs(structure.cart_coords).max() <= MAX_POSITION or not 1e-3 < structure.volume < 1e9:
+        raise InputError(f"{path} has a position or a cell that is not a finite length in Å")
     if len(structure) > MAX_ATOMS:
         raise InputError(f"{path} has {len(structure)} atoms; a prototype has at most {MAX_ATOMS}")
     # Fe²⁺ would match no filling of the sites, as those are made of elements.

@@ -1,0 +1,148 @@
+"""Tables of crystals and their formation energies, in eV/atom."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from hullward.crystals.formulas import is_list, parse_element, parse_formula, reduced_formula
+from hullward.crystals.prototypes.prototype import Prototype
+from hullward.errors import InputError
+from hullward.io.tables import Table, parse_number, read_table
+from hullward.progress import log
+
+MAX_ENERGY = 20.0  # eV/atom; the most extreme crystals known lie within ±6
+
+_ALIASES = {
+    "composition": "formula",
+    "chemical formula": "formula",
+    "formula_pretty": "formula",
+    "formation energy": "e_form",
+    "formation_energy_per_atom": "e_form",
+    **{
+        title.format(site): site
+        for site in "ABCDE"
+        for title in ("site {}", "{} site", "atom {}", "element {}")
+    },
+}
+
+
+def read_compositions(path: Path, prototype: Prototype) -> list[str]:
+    """The reduced formulas in a table that has a column of formulas or a column per site."""
+
+    def composition(row: dict[str, str]) -> str:
+        formula = row.get("formula") or row.get(prototype.pattern)
+        if formula and not is_list(formula):
+            return reduced_formula(parse_formula(formula))
+        return reduced_formula(prototype.amounts(_sites(row, prototype)))
+
+    return sorted(set(_crystal_table(path, prototype, _ALIASES).parse(composition)))
+
+
+def read_phases(path: Path) -> dict[str, float]:
+    """The lowest `e_form` of each composition in a table with any formulas."""
+    table = _with_energies(read_table(path, [["formula", "e_form"]], _ALIASES))
+    rows = table.parse(lambda row: (_energy(row), reduced_formula(parse_formula(row["formula"]))))
+    return {formula: energy for energy, formula in sorted(rows, reverse=True)}
+
+
+def read_energies(
+    path: Path, prototype: Prototype, aliases: Mapping[str, str] = {}
+) -> list[tuple[tuple[str, ...], float]]:
+    """For each row, the element on each site and its `e_form`. `aliases` are further titles of columns.
+
+    A row with one element on two sites, such as Ac2O3 among perovskites, is counted and left out.
+    """
+    table = _with_energies(_crystal_table(path, prototype, {**_ALIASES, **aliases}, "e_form"))
+
+    def crystal(row: dict[str, str]) -> tuple[tuple[str, ...], float] | None:
+        given = [parse_element(row[site]) for site in prototype.sites if row.get(site)]
+        return None if len(set(given)) < len(given) else (_sites(row, prototype), _energy(row))
+
+    rows = list(filter(None, table.parse(crystal)))
+    if not rows:
+        raise InputError(f"{table.name}: every row has one element on two sites of {prototype.name}")
+    if left_out := len(table.rows) - len(rows):
+        log.warning("%s: left out %d rows that have one element on two sites", table.name, left_out)
+    return rows
+
+
+def _crystal_table(path: Path, prototype: Prototype, aliases: Mapping[str, str], *others: str) -> Table:
+    """A table that names its crystals by formula, by formula in site order, or by site."""
+    namings = (["formula"], [prototype.pattern], prototype.sites)
+    layouts = [[*naming, *others] for naming in namings]
+    # Beside a formula, any of the sites may have a column.
+    table = read_table(path, layouts, aliases, optional=prototype.sites)
+    if table.columns.keys() & {"formula", prototype.pattern}.difference(prototype.sites):
+
+        def has_letters(place: int) -> bool:
+            return any(cell[:1].isalpha() for _, cells in table.rows for cell in cells[place : place + 1])
+
+        # Columns a, b and c that hold no letters are the cell's lengths.
+        lengths = {c for c, place in table.columns.items() if c in prototype.sites and not has_letters(place)}
+        return replace(table, columns={c: place for c, place in table.columns.items() if c not in lengths})
+    if surplus := "ABCDE"[len(prototype.sites) :][:1]:
+        title = re.sub(
+            r"(?i)(?<![a-z])a(?![a-z])|(?<=[a-z]{4})a$|^a(?=site)",
+            lambda letter: surplus if letter[0] == "A" else surplus.lower(),
+            table.header[table.columns["A"]],
+        )
+        if title in table.header:
+            raise InputError(f"{table.name} has a column {title}, but {prototype.name} has no such site")
+    return table
+
+
+def _with_energies(table: Table) -> Table:
+    """The table, unless its header gives the energies in another unit."""
+    title = table.header[table.columns["e_form"]]
+    unit = re.sub(r"^[^(\[]*|[^A-Za-z]", "", title)
+    if unit and not re.fullmatch(r"(in)?ev(per)?at(om)?", unit.lower()):
+        raise InputError(f"{table.name}: the column {title!r} must be in eV/atom")
+    return table
+
+
+def _sites(row: dict[str, str], prototype: Prototype) -> tuple[str, ...]:
+    """From the columns that the row fills, which must agree."""
+    formula, symbols = row.get("formula", ""), [row.get(site, "") for site in prototype.sites]
+    if any(symbols) and symbols.count("") == 1 and formula and not is_list(formula):
+        # The formula's one other element fills the site that has no column.
+        others = set(parse_formula(formula)).difference(parse_element(s) for s in symbols if s)
+        if len(others) != 1:
+            raise InputError(f"the formula {formula!r} and the sites ({', '.join(symbols)}) disagree")
+        symbols[symbols.index("")] = others.pop()
+    # With more sites open, the formula alone must place the elements.
+    named = all(symbols) or (any(symbols) and not (formula or row.get(prototype.pattern)))
+    found = [prototype.fill(symbols)] if named else []
+    if ordered := row.get(prototype.pattern):
+        found.append(prototype.assign(ordered, ordered=True))
+    if not found or is_list(formula):
+        found.append(prototype.assign(formula))
+    elif formula and reduced_formula(parse_formula(formula)) != reduced_formula(prototype.amounts(found[0])):
+        raise InputError(f"the formula {formula!r} and the sites ({prototype.formula(found[0])}) disagree")
+    if found[1:] and len(set(map(prototype.canonical, found))) > 1:
+        raise InputError(f"its columns disagree: {' and '.join(map(prototype.formula, found))}")
+    if (
+        any(symbols)
+        and not named
+        and not any(
+            all(
+                not given or parse_element(given) == symbol
+                for given, symbol in zip(symbols, image, strict=True)
+            )
+            for image in prototype.images(found[0])
+        )
+    ):
+        raise InputError(f"{prototype.formula(found[0])} and the sites ({', '.join(symbols)}) disagree")
+    return found[0]
+
+
+def _energy(row: dict[str, str]) -> float:
+    try:
+        energy = parse_number(re.sub(r"\s*eV/atom$", "", row["e_form"]))
+    except InputError as error:
+        raise InputError(f"e_form: {error}") from None
+    if abs(energy) > MAX_ENERGY:
+        raise InputError(
+            f"e_form is {energy:g}, beyond ±{MAX_ENERGY:g}. It must be a formation energy in eV/atom"
+        )
+    return energy
