@@ -1,5 +1,5 @@
 """Moved to `hullward.crystals.checks`."""
 
-from hullward.crystals.checks import check_structure
+from hullward.crystals.checks import PARTIAL, check_structure
 
-__all__ = ["check_structure"]
+__all__ = ["PARTIAL", "check_structure"]
