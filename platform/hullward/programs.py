@@ -19,6 +19,8 @@ PACKAGES = {
     "lammps": ("lammps * cpu*",),
     "mlip": ("mlip",),
 }
+# Left out on a machine for which conda-forge has no build. What needs one says so.
+_OPTIONAL = {"bader"}
 _COMPLETE = ".complete"
 
 
@@ -57,6 +59,12 @@ def install(name: str) -> Path:
 
 async def _install(specs: tuple[str, ...], target: Path) -> None:
     import rattler
+    from rattler.exceptions import SolverError
 
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    machine = rattler.VirtualPackage.detect()
+    try:
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
+    except SolverError:
+        needed = [spec for spec in specs if spec not in _OPTIONAL]
+        records = await rattler.solve(["conda-forge"], needed, virtual_packages=machine)
     await rattler.install(records, target, show_progress=False, execute_link_scripts=False)

@@ -1,15 +1,19 @@
 """Quantum ESPRESSO itself, on the smallest cells that show each point."""
 
+import os
 import re
 import shlex
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import bulk
 
-from hullward.engines import CalculationError, make_engine
+from hullward import programs
+from hullward.engines import CalculationError, make_engine, processes
 from hullward.engines.espresso import engine as espresso
 from hullward.engines.espresso.kpoints import Grid
 from hullward.engines.espresso.pseudopotentials import read_library
@@ -100,16 +104,118 @@ def test_a_users_own_program_launcher_and_pseudopotentials(tmp_path, monkeypatch
         quick("Si")
 
 
+def test_a_pseudopotential_that_is_edited_makes_another_method(tmp_path, monkeypatch):
+    file = Path(shutil.copy(espresso.library().members["Si"].file, tmp_path / "Si.upf"))
+    monkeypatch.setenv("HULLWARD_PSEUDO_DIR", str(tmp_path))
+    before, times = quick("Si"), file.stat()
+    # As `cp -p` would leave it: of the same size and age.
+    file.write_bytes(file.read_bytes().replace(b"1.0", b"1.1", 1))
+    os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert quick("Si").method != before.method
+    with pytest.raises(ProgramError, match="not those that this work was set up with"):
+        before.static(bulk("Si"))
+
+
+def test_a_cubic_crystal_gives_one_result_however_it_is_turned():
+    engine, upright = quick("Si", kspacing=0.4, scf_tolerance=1e-9), bulk("Si", a=5.468)
+    expected = engine.static(upright)
+    assert expected.properties["grid"][3] == 1
+    # A CIF's cell has its first vector along x, and a POSCAR's numbers may have five decimals.
+    from_cif = Atoms(
+        "Si2", cell=upright.cell.cellpar(), scaled_positions=upright.get_scaled_positions(), pbc=True
+    )
+    rounded = from_cif.copy()
+    rounded.set_cell(-from_cif.cell.array.round(5), scale_atoms=True)
+    for atoms in (from_cif, rounded):
+        result = engine.static(atoms)
+        assert result.energy == pytest.approx(expected.energy, abs=2e-3)
+        assert result.stress == pytest.approx(expected.stress, abs=1e-4)
+        assert np.array_equal(result.atoms.cell, atoms.cell)
+
+
+def test_forces_are_turned_back_with_the_crystal():
+    # The atoms on the faces of this cubic cell are free to move along its axes.
+    sites = np.vstack([0.3 * np.eye(3), -0.3 * np.eye(3)])
+    upright = Atoms("H6", scaled_positions=sites, cell=[3.2] * 3, pbc=True)
+    turned = upright.copy()
+    turned.rotate(37, (1, 2, 3), rotate_cell=True)
+    first, second = map(quick("H", kspacing=1.5).static, (upright, turned))
+    assert abs(first.forces).max() > 0.1
+    assert second.forces == pytest.approx(first.forces @ turned.cell.array / 3.2, abs=1e-3)
+
+
+def test_stated_zero_moments_turn_spin_off_and_a_charge_removes_electrons(tmp_path):
+    engine, metal = quick("V", ecutwfc=20, kspacing_pure_metal=3, kspacing=3, scf_tolerance=1e-3), bulk("V")
+    assert "magnetization" in engine.static(metal).properties
+    metal.set_initial_magnetic_moments([0])
+    assert "magnetization" not in engine.static(metal).properties
+
+    stated, summed = bulk("Si"), bulk("Si")
+    stated.info["charge"] = 1
+    summed.set_initial_charges([-0.5, -1.5])
+    assert [quick("Si").solve(a, tmp_path, Grid((1, 1, 1))).electrons for a in (stated, summed)] == [7, 10]
+    stated.pbc = [True, True, False]
+    with pytest.raises(InputError, match="not periodic in all three directions"):
+        quick("Si").run(stated, "gap")
+
+
+def test_more_moments_than_pw_x_has_species_keep_their_order(tmp_path):
+    atoms = bulk("H", "sc", 1.6).repeat((3, 2, 2))
+    atoms.set_initial_magnetic_moments(np.linspace(0.3, 0.9, 12) * np.tile([1, -1], 6))
+    quick("H", ecutwfc=10, ecutrho=40, scf_tolerance=1e-2).solve(atoms, tmp_path, Grid((1, 1, 1)))
+    text = (tmp_path / "pw.in").read_text()
+    starts = [float(value) for value in re.findall(r"starting_magnetization\(\d+\) = (\S+)", text)]
+    written = [starts[int(species)] for species in re.findall(r"^H(\d) [-\d.]+ [-\d]", text, re.MULTILINE)]
+    assert len(set(written)) == 10
+    assert written == pytest.approx(atoms.get_initial_magnetic_moments(), abs=0.06)
+
+
+def test_a_killed_pw_x_is_no_crash_and_gets_no_other_solver(tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "HULLWARD_PW_COMMAND", shlex.join(["sh", "-c", f"echo >> {tmp_path}/runs; kill -9 $$"])
+    )
+    with pytest.raises(CalculationError) as failure:
+        quick("Si").static(bulk("Si"))
+    assert (failure.value.cause, (tmp_path / "runs").read_text()) == ("killed", "\n")
+
+
+def test_launches_that_share_a_machine_are_not_bound_to_its_first_core(tmp_path, monkeypatch):
+    mpirun = str(programs.install("qe") / "bin/mpirun")
+    monkeypatch.setenv("HULLWARD_MPI_COMMAND", f"{mpirun} --allow-run-as-root -np 1")
+    probe = [*processes.launcher(), sys.executable, "-c", "import os; print(sorted(os.sched_getaffinity(0)))"]
+    status, text = processes.run_program(probe, tmp_path, processes.NO_NETWORK)
+    assert status == 0 and str(sorted(os.sched_getaffinity(0))) in text
+    monkeypatch.delenv("HULLWARD_MPI_COMMAND")
+    assert [processes.ranks(text) for text in ("pw.x -nk 2", "mpirun -np 4 pw.x", "srun pw.x")] == [
+        1,
+        4,
+        None,
+    ]
+
+
+def test_without_bader_only_charges_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    for program in ("pw.x", "pp.x"):
+        (tmp_path / "bin" / program).symlink_to(programs.install("qe") / "bin" / program)
+    (tmp_path / "share").symlink_to(programs.install("qe") / "share")
+    monkeypatch.setattr(programs, "install", lambda name: tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    quick("Si").check_task("gap")
+    with pytest.raises(ProgramError, match=r"charges need .* `bader`"):
+        quick("Si").check_task("charges")
+
+
 def test_one_cutoff_serves_the_whole_set_of_elements():
     cutoffs = {
         (elements, preset): (engine.ecutwfc, engine.ecutrho)
-        for elements in ("Mg Al", "Mg Al O", "Fe O")
+        for elements in ("Mg Al", "Mg Al O", "Mo O", "Fe O")
         for preset in ("accurate", "screening")
         for engine in [make_engine("qe", elements.split(), preset)]
     }
     assert cutoffs["Mg Al", "accurate"] == (30, 240)
     assert cutoffs["Mg Al O", "accurate"] == (50, 400)
     assert cutoffs["Mg Al", "screening"] == cutoffs["Mg Al O", "screening"] == (40, 160)
+    assert cutoffs["Mo O", "screening"] == (40, 160)
     assert cutoffs["Fe O", "accurate"] == cutoffs["Fe O", "screening"] == (90, 1080)
 
 
@@ -119,6 +225,11 @@ def test_one_cutoff_serves_the_whole_set_of_elements():
         ({"kspacin": 1}, "nearest is 'kspacing'"),
         ({"ecutwfc": "high"}, "positive number"),
         ({"ecutrho": 20}, "4 times"),
+        ({"ecutwfc": None}, "ecutwfc must be a positive number"),
+        ({"ecutwfc": {"Si": 30}}, "ecutwfc must be a positive number"),
+        ({"ecutrho": 1e300}, "at most 20,000"),
+        ({"kspacing": float("nan")}, "positive number"),
+        ({"pseudopotentials": None}, "pseudo_dir"),
     ],
 )
 def test_bad_options_are_named(options, message):

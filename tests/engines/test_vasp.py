@@ -10,8 +10,12 @@ import ase.io
 import numpy as np
 import psutil
 import pytest
+from ase import Atoms
 from ase.build import bulk
+from ase.data import atomic_numbers
+from pymatgen.core import SETTINGS
 from pymatgen.io.vasp import Incar
+from pymatgen.io.vasp.sets import MPStaticSet
 
 from hullward.engines import CalculationError, make_engine
 from hullward.engines.vasp.engine import Vasp
@@ -51,12 +55,71 @@ def test_labels_of_an_iron_oxide_have_spin_and_no_hubbard_term(tmp_path):
     assert not incar.get("LDAU")
 
 
-def test_the_materials_project_preset_has_its_u_and_so_no_pbe_scale(tmp_path):
+def test_the_materials_project_preset_has_its_u_and_its_scale(tmp_path):
     engine, incar = inputs(bulk("FeO", "rocksalt", 4.3), "mp", tmp_path)
     assert (incar["ENCUT"], incar["LDAUU"], incar["ISMEAR"]) == (520, [0, 5.3], -5)
     assert (tmp_path / "POTCAR.spec").read_text().split() == ["O", "Fe_pv"]
-    assert engine.scale is None
+    assert (engine.scale, engine.off_scale) == ("mp-uncorrected", set())
     assert Vasp.for_elements(["Mg", "O"], "mp").scale == "pbe"
+
+
+def test_a_potcar_is_the_materials_projects_or_its_element_is_off_the_scale(tmp_path):
+    theirs = MPStaticSet.CONFIG["POTCAR"]
+    symbols = [symbol for symbol in theirs if atomic_numbers[symbol] < 95]
+    atoms = Atoms(symbols, [(3 * n, 0, 0) for n in range(len(symbols))], cell=[300, 3, 3], pbc=True)
+    for preset, count in {"coarse": 16, "screening": 1, "accurate": 16, "mp": 0}.items():
+        engine, _ = inputs(atoms, preset, tmp_path)
+        ours = set((tmp_path / "POTCAR.spec").read_text().split())
+        assert engine.off_scale == {symbol for symbol in symbols if theirs[symbol] not in ours}
+        assert len(engine.off_scale) == count
+
+    def method(elements, **options):
+        return Vasp.for_elements(elements, "accurate", **options).method
+
+    assert method(["Al"], potcars="mp") == method(["Al"]) == method(["Yb"]) != method(["Yb"], potcars="mp")
+
+
+def test_a_potcar_of_ones_own_counts_by_its_content(tmp_path, monkeypatch):
+    monkeypatch.setitem(SETTINGS, "PMG_VASP_PSP_DIR", str(tmp_path))
+    (folder := tmp_path / "POT_GGA_PAW_PBE_54").mkdir()
+
+    def engine(valence):
+        (folder / "POTCAR.Al").write_text(
+            f"PAW_PBE Al\n {valence}\n parameters from PSCTR are:\n VRHFIN =Al: s2p1\n LEXCH = PE\n"
+            f" TITEL = PAW_PBE Al 01Jan2000\n ZVAL = {valence}\n END of PSCTR-controll parameters\n"
+            " local part\n 1.0 2.0\n End of Dataset\n"
+        )
+        return Vasp.for_elements(["Al"], "accurate")
+
+    first = engine(3.0)
+    assert first.method == engine(3.0).method != engine(11.0).method
+    assert first.scale is None
+    with pytest.raises(ProgramError, match="POTCAR of Al is not the one"):
+        first.static(bulk("Al"))
+
+
+@pytest.mark.parametrize("preset", ["screening", "mp"])
+def test_phonons_get_a_tight_ediff_and_zero_moments_stay_zero(tmp_path, preset):
+    iron = Atoms("Fe", cell=bulk("Fe").cell, pbc=True, magmoms=[0])
+    Vasp.for_elements(["Fe"], preset).for_phonons().write_inputs(iron, tmp_path, potcar_spec=True)
+    incar = Incar.from_file(tmp_path / "INCAR")
+    assert incar["EDIFF"] == 1e-8
+    assert incar["ISPIN"] == 1 or incar["MAGMOM"] == [0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"incar": None},
+        {"incar": {"ENCUT": None}},
+        {"incar": {"AMIX": np.nan}},
+        {"potcars": 1},
+        {"hubbard": False},
+    ],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(InputError, match=r"incar|INCAR|potcars|hubbard"):
+        Vasp.for_elements(["Fe", "O"], "accurate", **options)
 
 
 def test_a_u_or_functional_of_ones_own_leaves_the_pbe_scale(tmp_path):
@@ -109,8 +172,6 @@ def test_an_unconverged_or_cut_vasprun_is_no_label(tmp_path):
 
 
 def test_a_missing_program_or_potcar_is_named(monkeypatch):
-    from pymatgen.core import SETTINGS
-
     with pytest.raises(ProgramError, match="vasp_command"):
         make_engine("vasp", ["Al"])
     monkeypatch.setenv("HULLWARD_VASP_COMMAND", "true")

@@ -56,7 +56,7 @@ def save_method(
 
 def save_engine(engine: Engine) -> str:
     """Store an engine's method, and return its id."""
-    return save_method(engine.name, engine.method, engine.scale, getattr(engine, "off_scale", ()))
+    return save_method(engine.name, engine.method, engine.scale, engine.off_scale)
 
 
 def find_method(name: str) -> Method:
@@ -277,6 +277,8 @@ def labelled_atoms(labels: Iterable[Mapping[str, Any]]) -> Iterator[Atoms]:
         ids = [label.get("final_structure", label["structure"]) for label in batch]
         for label, structure in zip(batch, store.stream(Structure, ids), strict=True):
             atoms = to_atoms(structure)
+            # With fixed atoms, ASE would give zeros in place of their forces.
+            atoms.constraints = []
             atoms.info |= {"label": label["_id"], "method": label["method"]}
             values = {key: label[key] for key in ("energy", "forces", "stress") if key in label}
             atoms.calc = SinglePointCalculator(atoms, **values)

@@ -13,7 +13,7 @@ from hullward.db.structures import load_structures
 from hullward.errors import InputError
 from hullward.schemas import Label, Method
 from hullward.settings import Settings
-from hullward.thermo import references
+from hullward.thermo import entries
 
 Elements = str | Iterable[str]
 MAX_SYSTEM = 12  # elements whose subsystems are listed one by one
@@ -130,7 +130,7 @@ def _find(
 def _in_system(elements: list[str]) -> dict[str, Any]:
     if len(elements) > MAX_SYSTEM:
         return {"elements": {"$not": {"$elemMatch": {"$nin": elements}}}}
-    return {"chemsys": {"$in": references.subsystems(elements)}}
+    return {"chemsys": {"$in": entries.subsystems(elements)}}
 
 
 def frame(rows: list[dict[str, Any]], columns: Iterable[str]) -> pd.DataFrame:

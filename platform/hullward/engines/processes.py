@@ -21,6 +21,15 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 # A lone Open MPI process would otherwise probe, and listen on, every network interface.
 NO_NETWORK = {"OMPI_MCA_btl": "self", "OMPI_MCA_pml": "ob1"}
 
+_LAUNCHERS = ("mpirun", "mpiexec", "srun", "aprun", "jsrun", "ibrun")
+# For Open MPI 4 and 5, Intel MPI and MVAPICH.
+_UNBOUND = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "I_MPI_PIN": "0",
+    "MV2_ENABLE_AFFINITY": "0",
+}
+
 # The caller holds the only writing end of the guard's pipe. When it closes, for whatever reason, the
 # guard ends its process group: first politely, so that an MPI launcher can end its ranks.
 _GUARD = 'trap \'\' TERM; read _; kill -TERM 0; sleep 1; [ -z "$1" ] || rm -rf -- "$1"; kill -KILL 0'
@@ -81,7 +90,7 @@ def run_program(command: Sequence[str], folder: Path, environment: Mapping[str, 
     Variables that the user has set win over `environment`.
     """
     log = folder / "output.txt"
-    variables = {**environment, **os.environ}
+    variables = {**unbound(), **environment, **os.environ}
     with (
         log.open("wb") as output,
         guarded(command, folder, cwd=folder, env=variables, stdout=output, stderr=output) as program,
@@ -108,13 +117,27 @@ def launcher() -> list[str]:
     return user_command("mpi_command", text) if text else []
 
 
-def launcher_ranks() -> int | None:
-    """The ranks that the launcher starts: 1 with no launcher, None if its command does not say."""
-    words = [part for word in launcher() for part in word.split("=")]
+def ranks(command: str | None = None) -> int | None:
+    """The processes that one run of a command from the settings starts; None if its launcher does not say.
+
+    The launcher is `mpi_command`, or the command's own first word.
+    """
+    mpi = load_settings().mpi_command
+    words = f"{mpi or ''} {command or ''}".replace("=", " ").split()
+    if not mpi and not (words and Path(words[0]).name.startswith(_LAUNCHERS)):
+        return 1
     for option, value in itertools.pairwise(words):
         if option in {"-n", "-np", "--np", "--ntasks"} and value.isdecimal():
             return int(value)
-    return None if words else 1
+    return None
+
+
+def unbound() -> dict[str, str]:
+    """Variables that let several launches share a machine. Each would bind its ranks to the first cores."""
+    settings, machine = load_settings(), psutil.cpu_count(logical=False) or 1
+    commands = (settings.pw_command, settings.vasp_command, settings.lammps_command)
+    # One launch that fills the machine is faster bound.
+    return {} if any((ranks(command) or machine) >= machine > 1 for command in commands) else _UNBOUND
 
 
 def cause_of(status: int) -> Literal["killed", "crash"]:

@@ -152,7 +152,8 @@ class _Worker:
         self.connection, theirs = Pipe()
         self.running.enter_context(self.connection)
         command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"]
-        variables = {**processes.ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        variables = processes.ONE_THREAD | processes.unbound() | dict(os.environ) | path
         with theirs:
             self.process = self.running.enter_context(
                 processes.guarded(command, env=variables, pass_fds=[theirs.fileno()])

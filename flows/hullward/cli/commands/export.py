@@ -31,7 +31,17 @@ def command(
 ) -> None:
     """Write stored labels as extended XYZ, or their structures as CIF or POSCAR."""
     from hullward.crystals.formulas import parse_elements
-    from hullward.db.exports import export_labels, select_labels
+    from hullward.db.exports import export_labels, format_of, select_labels
+    from hullward.output import check_file, check_folder, output_folder
 
+    if not (kind or format_of(file)):
+        raise click.ClickException(
+            f"end {file} with .extxyz or .cif, or give --format (poscar writes a folder)"
+        )
+    in_folder = kind == "poscar"
+    (check_folder if in_folder else check_file)(file)
     labels = select_labels(method, dataset, parse_elements(elements or ""))
-    click.echo(f"Wrote {export_labels(labels, file, kind, prefix or '', virial)} structures to {file}")
+    with output_folder(file if in_folder else file.parent, "") as output:
+        target = output.path("POSCAR").parent if in_folder else output.path(file.name)
+        count = export_labels(labels, target, kind, prefix or "", virial)
+    click.echo(f"Wrote {count} structures to {file}")

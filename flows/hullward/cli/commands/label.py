@@ -51,13 +51,14 @@ def command(
 ) -> None:
     """Compute energies, forces and stresses for the structures in files."""
     from hullward.crystals.formulas import parse_elements
-    from hullward.db import store
     from hullward.db.datasets import freeze_dataset
-    from hullward.db.exports import export_labels
+    from hullward.db.exports import export_in_line, format_of
     from hullward.flows.label import label_structures
     from hullward.io.structures import Reading, read_structures
-    from hullward.schemas import Label
+    from hullward.output import check_file, check_folder, output_folder
 
+    if out:
+        (check_file if format_of(out) else check_folder)(out, files)
     frames = read_structures(files, Reading(labels=False, format=kind))
     engine = choice.engine(
         {*parse_elements(elements or ""), *(s for atoms in frames for s in atoms.symbols.species())}
@@ -65,10 +66,13 @@ def command(
     run = label_structures(frames, engine, task, choice.labeller(every))  # type: ignore[arg-type]
     failed = "".join(f", {count} failed ({cause})" for cause, count in run.failed.items())
     click.echo(f"Method {run.method}: {run.computed} computed, {run.reused} reused{failed}")
-    if not run.labels:
+    if not run.done:
         raise click.ClickException("every calculation failed. Once the cause is removed, add --retry")
     if name:
         freeze_dataset(name, run.labels)
     if out:
-        file = out if out.suffix.lower() in {".xyz", ".extxyz", ".gz", ".cif"} else out / "labels.extxyz"
-        click.echo(f"Wrote {export_labels(store.stream(Label, run.labels), file)} structures to {file}")
+        file = out if format_of(out) else out / "labels.extxyz"
+        with output_folder(file.parent, "", files) as output:
+            count = export_in_line(frames, run.records(), output.path(file.name))
+        marked = ". Those that failed have no energy, and a key `failure`" if run.failed else ""
+        click.echo(f"Wrote {count} structures to {file.with_name(output.final_name(file.name))}{marked}")

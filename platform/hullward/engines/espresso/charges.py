@@ -15,6 +15,7 @@ from ase.units import Bohr
 from scipy import fft, signal, special
 from scipy.spatial import cKDTree
 
+from hullward.crystals.extras import total_charge
 from hullward.engines import processes
 from hullward.engines.base import CalculationError
 
@@ -105,9 +106,9 @@ def bader_charges(
     valence = _refined(atoms, density)
     distances, nearest = (column.reshape(valence.shape) for column in _nearest_atoms(atoms, valence.shape, 1))
     total = valence.copy()
-    for index, (number, electrons) in enumerate(zip(atoms.numbers, valences, strict=True)):
+    for index, (number, outer) in enumerate(zip(atoms.numbers, valences, strict=True)):
         near = nearest == index
-        total[near] += _core_density(number, round(number - electrons), np.maximum(distances[near], 0.02))
+        total[near] += _core_density(number, round(number - outer), np.maximum(distances[near], 0.02))
     for name, data in {"valence.cube": valence, "total.cube": total}.items():
         with (folder / name).open("w") as file:
             write_cube(
@@ -115,12 +116,13 @@ def bader_charges(
             )
     status, text = processes.run_program([program, "valence.cube", "-ref", "total.cube"], folder, {})
     if status or not (folder / "ACF.dat").exists():
-        raise CalculationError("crash", f"bader ended with status {status}: {' '.join(text[-300:].split())}")
-    populations = np.loadtxt(folder / "ACF.dat", skiprows=2, max_rows=len(atoms), usecols=4, ndmin=1)
-    if abs(populations.sum() - valences.sum()) > 0.002 * valences.sum():
         raise CalculationError(
-            "crash", f"bader found {populations.sum():.2f} of {valences.sum():g} electrons"
+            processes.cause_of(status), f"bader ended with status {status}: {' '.join(text[-300:].split())}"
         )
+    populations = np.loadtxt(folder / "ACF.dat", skiprows=2, max_rows=len(atoms), usecols=4, ndmin=1)
+    electrons = valences.sum() - total_charge(atoms)
+    if abs(populations.sum() - electrons) > 0.002 * electrons:
+        raise CalculationError("crash", f"bader found {populations.sum():.2f} of {electrons:g} electrons")
     return valences - populations
 
 

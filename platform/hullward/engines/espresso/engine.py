@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,15 +13,16 @@ import numpy as np
 from ase import Atoms
 
 from hullward import programs
+from hullward.crystals.extras import total_charge
 from hullward.crystals.formulas import parse_elements
 from hullward.crystals.symmetry import operations
 from hullward.engines import processes
 from hullward.engines.base import CalculationError, Engine, Result, Task
-from hullward.engines.espresso.files import Namelists, Output, write_input
-from hullward.engines.espresso.kpoints import Grid, irreducible_points, k_grid
+from hullward.engines.espresso.files import MAX_SPECIES, Namelists, Output, write_input
+from hullward.engines.espresso.kpoints import Grid, irreducible_points, k_grid, on_cubic_axes
 from hullward.engines.espresso.pseudopotentials import Library, read_library, sssp_cutoffs
 from hullward.engines.spins import starting_moments
-from hullward.errors import InputError
+from hullward.errors import InputError, ProgramError
 from hullward.settings import load_settings
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -31,6 +33,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 # For the formation energies of these elements' compounds, 40 and 160 Ry are enough. That is
 # below what SSSP recommends for phonons and pressures.
 _SOFT = frozenset(parse_elements("Li N O F Na Mg Al S Cl K Ca"))
+_HIGHEST_CUTOFF = 20_000  # Ry
 _NON_METALS = frozenset(parse_elements("H He B C N O F Ne Si P S Cl Ar Se Br Kr I Xe Rn"))
 
 # Tried in turn. They change the way to self-consistency, not its end.
@@ -59,16 +62,29 @@ def command(program: str = "pw.x") -> list[str]:
     return processes.launcher() + words
 
 
+def bader_program() -> str:
+    """The user's `bader`, else the one that came with Quantum ESPRESSO."""
+    if found := shutil.which("bader") or shutil.which("bader", path=programs.install("qe") / "bin"):
+        return found
+    raise ProgramError(
+        "charges need the Henkelman group's program `bader`, of which conda-forge has no build for this "
+        "machine. Compile it from its source and put it on the PATH"
+    )
+
+
 def execute(program: str, input_name: str, folder: Path) -> None:
     """Run a program on an input file in `folder`; raise with its own words if it fails."""
-    environment = _ENVIRONMENT if processes.launcher() else _ENVIRONMENT | processes.NO_NETWORK
+    alone = processes.ranks(load_settings().pw_command) == 1 and not processes.launcher()
+    environment = _ENVIRONMENT | (processes.NO_NETWORK if alone else {})
     status, text = processes.run_program([*command(program), "-in", input_name], folder, environment)
     if stalled := re.search(r"convergence NOT achieved after\s+(\d+)", text):
         raise CalculationError("unconverged", f"no self-consistency after {stalled[1]} iterations")
     if status or "JOB DONE" not in text:
         boxed = re.search(r"%{20,}(.*?)%{20,}", text, re.DOTALL)
         words = " ".join((boxed[1] if boxed else text[-400:]).split())
-        raise CalculationError("crash", f"{program} ended with status {status}: {words}")
+        # A launcher ends the other ranks of a program that stops with an error of its own.
+        cause = "crash" if boxed else processes.cause_of(status)
+        raise CalculationError(cause, f"{program} ended with status {status}: {words}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +96,9 @@ class Espresso(Engine):
     """
 
     name: ClassVar[str] = "qe"
+    is_dft: ClassVar[bool] = True
+    # The atoms' charges count by their sum, as in ASE's own DFT calculators.
+    honours: ClassVar[frozenset[str]] = frozenset({"charge", "charges"})
 
     ecutwfc: float
     ecutrho: float
@@ -98,6 +117,8 @@ class Espresso(Engine):
         )
         if self.centred not in (True, False):
             raise InputError(f"the qe option centred must be true or false, not {self.centred!r}")
+        if self.ecutrho > _HIGHEST_CUTOFF:
+            raise InputError(f"ecutrho is in Ry and at most {_HIGHEST_CUTOFF:,}, not {self.ecutrho:g}")
         if self.ecutrho < 4 * self.ecutwfc:
             raise InputError(f"ecutrho ({self.ecutrho}) must be at least 4 times ecutwfc ({self.ecutwfc})")
         if min(self.kspacing, self.kspacing_pure_metal) < 0.04:
@@ -107,8 +128,12 @@ class Espresso(Engine):
     def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "Espresso":
         symbols, pseudopotentials = set(elements), library()
         pseudopotentials.require(symbols)
+        if "pseudopotentials" in options:
+            raise InputError("pseudopotentials are chosen by their folder, with the setting pseudo_dir")
         if "ecutwfc" in options:
-            cutoffs = {"ecutrho": 8 * options["ecutwfc"]}
+            # A value that is no number is named when the engine is made.
+            given = options["ecutwfc"]
+            cutoffs = {"ecutrho": 8 * given if isinstance(given, int | float) else given}
         elif preset == "accurate":
             cutoffs = dict(zip(("ecutwfc", "ecutrho"), sssp_cutoffs(pseudopotentials, symbols), strict=True))
         else:
@@ -125,7 +150,7 @@ class Espresso(Engine):
 
     @property
     def cores(self) -> int | None:
-        return processes.launcher_ranks()
+        return processes.ranks(load_settings().pw_command)
 
     def physics(self) -> dict[str, Any]:
         numbers = ("ecutwfc", "ecutrho", "kspacing", "kspacing_pure_metal", "smearing", "scf_tolerance")
@@ -142,13 +167,24 @@ class Espresso(Engine):
 
     def check(self, elements: Iterable[str]) -> None:
         command()
+        self.library().require(elements)
+
+    def library(self) -> Library:
+        """This method's pseudopotentials, which must not have changed since the engine was made."""
         found = library()
-        found.require(elements)
         if found.digest != self.pseudopotentials:
-            raise InputError(
-                f"the pseudopotentials in {found.folder} are not those that this work was set up with: "
-                "correct the setting pseudo_dir"
+            raise ProgramError(
+                f"the pseudopotentials in {found.folder} are not those that this work was set up with. "
+                "Put them back or correct the setting pseudo_dir, or make the engine anew to use these"
             )
+        return found
+
+    def check_structure(self, atoms: Atoms, task: Task = "static") -> None:
+        super().check_structure(atoms, task)
+        if len(kinds := atoms.symbols.species()) > MAX_SPECIES:
+            raise InputError(f"pw.x takes at most {MAX_SPECIES} elements in a structure, not {len(kinds)}")
+        if (charge := total_charge(atoms)) and not 0 < self._electrons(atoms) < 2 * atoms.numbers.sum():
+            raise InputError(f"{atoms.get_chemical_formula()} cannot have a charge of {charge:g}")
 
     def spacing(self, atoms: Atoms) -> float:
         """The k-spacing for a structure.
@@ -171,6 +207,7 @@ class Espresso(Engine):
     def check_task(self, task: Task) -> None:
         if task == "charges":
             command("pp.x")
+            bader_program()
         elif task != "gap":
             super().check_task(task)
 
@@ -182,6 +219,7 @@ class Espresso(Engine):
             return super().run(atoms, task)
         from hullward.engines.espresso.properties import band_gap, charges
 
+        self.check_structure(atoms, task)
         return (band_gap if task == "gap" else charges)(self, atoms)
 
     def static(self, atoms: Atoms) -> Result:
@@ -210,6 +248,8 @@ class Espresso(Engine):
                     atoms, folder, grid, {"control": control, "electrons": electrons}, bands
                 )
             except CalculationError as error:
+                if error.cause == "killed":
+                    raise
                 solver += 1
                 if solver == len(_SOLVERS):
                     raise CalculationError(
@@ -232,18 +272,23 @@ class Espresso(Engine):
             "occupations": "smearing",
             "smearing": "cold",
             "degauss": self.smearing,
+            "tot_charge": total_charge(atoms),
         }
         ordered = {"control": namelists["control"], "system": system, "electrons": namelists["electrons"]}
-        write_input(folder, atoms, starting_moments(atoms), library(), kpoints, ordered)
+        turned, turn = on_cubic_axes(atoms)
+        write_input(folder, turned, starting_moments(atoms), self.library(), kpoints, ordered)
         execute("pw.x", "pw.in", folder)
         try:
-            return Output.read(folder)
+            return Output.read(folder, turn)
         except (OSError, ParseError) as error:
             raise CalculationError("crash", f"pw.x left no readable result: {error}") from None
 
+    def _electrons(self, atoms: Atoms) -> float:
+        library = self.library()
+        library.require(atoms.symbols.species())
+        return sum(library.members[symbol].valence for symbol in atoms.symbols) - total_charge(atoms)
+
     def _bands(self, atoms: Atoms) -> int:
         """The filled bands and a few more. Deep semicore bands ask for no empty ones."""
-        members = library().members
-        electrons = sum(members[symbol].valence for symbol in atoms.get_chemical_symbols())
-        filled = (electrons + abs(starting_moments(atoms).sum())) / 2
+        filled = (self._electrons(atoms) + abs(starting_moments(atoms).sum())) / 2
         return math.ceil(filled + max(4, min(0.25 * filled, 0.8 * len(atoms))))

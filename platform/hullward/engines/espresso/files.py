@@ -10,11 +10,12 @@ from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress
 from ase.units import Bohr, Hartree
 
-from hullward.engines.base import Result
+from hullward.engines.base import CalculationError, Result
 from hullward.engines.espresso.kpoints import Grid
 from hullward.engines.espresso.pseudopotentials import Library
 
 Namelists = dict[str, dict[str, Any]]
+MAX_SPECIES = 10  # a limit that is compiled into pw.x
 
 
 def write_namelists(namelists: Namelists) -> str:
@@ -29,6 +30,25 @@ def write_namelists(namelists: Namelists) -> str:
     )
 
 
+def _few_moments(numbers: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The moments, with the nearest of each element and sign averaged until pw.x has a species for each.
+
+    They only start the calculation, so the magnetic order that they describe is what must be kept.
+    """
+    moments = moments.round(3)
+    while len(kinds := np.unique(np.column_stack([numbers, moments]), axis=0)) > MAX_SPECIES:
+        lower, upper = kinds[:-1], kinds[1:]
+        alike = (lower[:, 0] == upper[:, 0]) & (lower[:, 1] * upper[:, 1] >= 0)
+        if not alike.any():
+            raise CalculationError(
+                "crash", f"pw.x takes at most {MAX_SPECIES} elements, and each with both spins counts twice"
+            )
+        nearest = np.where(alike, upper[:, 1] - lower[:, 1], np.inf).argmin()
+        merged = (numbers == lower[nearest, 0]) & np.isin(moments, kinds[nearest : nearest + 2, 1])
+        moments[merged] = moments[merged].mean()
+    return moments
+
+
 def write_input(
     folder: Path,
     atoms: Atoms,
@@ -38,9 +58,11 @@ def write_input(
     namelists: Namelists,
 ) -> None:
     """`pw.in` and links to its pseudopotentials. `kpoints` is a grid, or fractional points (n, 3)."""
-    kinds = list(zip(atoms.get_chemical_symbols(), moments.round(3).tolist(), strict=True))
+    kinds = list(
+        zip(atoms.get_chemical_symbols(), _few_moments(atoms.numbers, moments).tolist(), strict=True)
+    )
     # Atoms of one element with different moments are different species to pw.x.
-    species = {kind: f"{kind[0]}{index}" for index, kind in enumerate(dict.fromkeys(kinds), 1)}
+    species = {kind: f"{kind[0]}{index}" for index, kind in enumerate(dict.fromkeys(kinds))}
     system = {"ibrav": 0, "nat": len(atoms), "ntyp": len(species)}
     lines = ["ATOMIC_SPECIES"]
     for index, ((symbol, moment), name) in enumerate(species.items(), 1):
@@ -72,13 +94,14 @@ def write_input(
 
 @dataclass(frozen=True)
 class Output:
-    """The XML file of a finished run, in ASE's units."""
+    """The XML file of a finished run, in ASE's units. The run's vectors were the structure's times `turn`."""
 
     root: ElementTree.Element
+    turn: np.ndarray
 
     @classmethod
-    def read(cls, folder: Path) -> "Output":
-        return cls(ElementTree.parse(folder / "pwscf.save/data-file-schema.xml").getroot())
+    def read(cls, folder: Path, turn: np.ndarray) -> "Output":
+        return cls(ElementTree.parse(folder / "pwscf.save/data-file-schema.xml").getroot(), turn)
 
     def _numbers(self, path: str) -> np.ndarray:
         """One row for each element at the path."""
@@ -106,12 +129,12 @@ class Output:
     def result(self, atoms: Atoms) -> Result:
         """`etot` includes the smearing's entropy term, so forces and stress are its derivatives."""
         version = next(self.root.iter("creator")).attrib["VERSION"]
-        stress = -self._numbers("stress").reshape(3, 3) * Hartree / Bohr**3
+        stress = -self.turn @ self._numbers("stress").reshape(3, 3) @ self.turn.T * Hartree / Bohr**3
         spin = self._numbers("magnetization/total")
         return Result(
             atoms=atoms.copy(),
             energy=self._numbers("total_energy/etot").item() * Hartree,
-            forces=self._numbers("forces").reshape(-1, 3) * Hartree / Bohr,
+            forces=self._numbers("forces").reshape(-1, 3) @ self.turn.T * Hartree / Bohr,
             stress=full_3x3_to_voigt_6_stress(stress),
             program=f"Quantum ESPRESSO {version}",
             properties={"magnetization": spin.item()} if self.eigenvalues.shape[1] == 2 else {},

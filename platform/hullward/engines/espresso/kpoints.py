@@ -12,6 +12,7 @@ import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
 from ase.geometry import minkowski_reduce
+from scipy.linalg import polar, sqrtm
 
 from hullward.crystals.symmetry import operations
 
@@ -42,11 +43,40 @@ def k_grid(atoms: Atoms, spacing: float, preferred: Grid | None = None, centred:
     ):
         return preferred
     through_gamma = _smallest(atoms, periodic, reach, rotations, shifted=False)
-    threefold = np.sum((np.trace(rotations, axis1=1, axis2=2) == 0) & (np.linalg.det(rotations) > 0))
-    if centred or threefold < 8 or not periodic.all():
+    if centred or len(_threefold(rotations)) < 8 or not periodic.all():
         return through_gamma
     shifted = _smallest(atoms, periodic, reach, rotations, shifted=True)
     return min(through_gamma, shifted, key=lambda grid: len(irreducible_points(grid, rotations)))
+
+
+def _threefold(rotations: np.ndarray) -> np.ndarray:
+    """The rotations by a third of a turn. A cubic crystal has eight, and any other at most two."""
+    return rotations[(np.trace(rotations, axis1=1, axis2=2) == 0) & (np.linalg.det(rotations) > 0)]
+
+
+def on_cubic_axes(atoms: Atoms) -> tuple[Atoms, np.ndarray]:
+    """A cubic crystal with its axes exactly along x, y and z, and the orthogonal matrix that turns it so.
+
+    A shifted grid is right only when it is averaged over the cube's rotations, and pw.x looks for those
+    about the Cartesian axes alone, to a precision of 1e-6. Any other structure stays as it is.
+    """
+    rotations = np.unique(operations(atoms)[0], axis=0)
+    thirds, cell = _threefold(rotations), atoms.cell.array
+    if len(thirds) < 8 or np.allclose(found := _cartesian(thirds, cell), found.round(), rtol=0, atol=1e-9):
+        return atoms, np.eye(3)
+    metric = (rotations.transpose(0, 2, 1) @ cell @ cell.T @ rotations).mean(axis=0)
+    exact = sqrtm(metric) @ polar(cell)[0]
+    # Products of those rotations give the three half turns, each of which projects on one axis.
+    products = np.unique((thirds[:, None] @ thirds).reshape(-1, 3, 3), axis=0)
+    halves = _cartesian(products[np.trace(products, axis1=1, axis2=2) == -1], exact)
+    turn = np.linalg.eigh(np.tensordot([1, 2, 3], halves, 1))[1]
+    turned = atoms.copy()
+    turned.set_cell(exact @ turn, scale_atoms=True, apply_constraint=False)
+    return turned, turn
+
+
+def _cartesian(rotations: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    return cell.T @ rotations @ np.linalg.inv(cell.T)
 
 
 def irreducible_points(grid: Grid, rotations: np.ndarray) -> np.ndarray:

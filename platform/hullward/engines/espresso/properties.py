@@ -1,6 +1,5 @@
 """Band gaps and atomic charges from Quantum ESPRESSO."""
 
-import shutil
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,12 +10,11 @@ from ase.build import bulk
 from ase.io.cube import read_cube_data
 from ase.units import Bohr
 
-from hullward import programs
 from hullward.crystals.symmetry import operations
 from hullward.engines import processes
 from hullward.engines.base import Result
 from hullward.engines.espresso.charges import FreeAtom, bader_charges, deformation_charges
-from hullward.engines.espresso.engine import Espresso, execute, library
+from hullward.engines.espresso.engine import Espresso, bader_program, execute
 from hullward.engines.espresso.files import Namelists, write_namelists
 from hullward.engines.espresso.kpoints import Grid, irreducible_points, k_grid
 
@@ -59,7 +57,8 @@ def band_gap(engine: Espresso, atoms: Atoms) -> Result:
 def charges(engine: Espresso, atoms: Atoms) -> Result:
     """Bader, Hirshfeld and Voronoi deformation density charges, one per atom."""
     symbols = atoms.get_chemical_symbols()
-    valences = np.array([library().members[symbol].valence for symbol in symbols])
+    members = engine.library().members
+    valences = np.array([members[symbol].valence for symbol in symbols])
     free = {symbol: _free_atom(engine, symbol) for symbol in set(symbols)}
     with processes.scratch_folder() as folder:
         grid = k_grid(atoms, engine.spacing(atoms))
@@ -69,10 +68,6 @@ def charges(engine: Espresso, atoms: Atoms) -> Result:
     hirshfeld, voronoi = deformation_charges(atoms, density, free)
     found = {"bader": bader.tolist(), "hirshfeld": hirshfeld.tolist(), "voronoi": voronoi.tolist()}
     return replace(result, properties=result.properties | found)
-
-
-def bader_program() -> str:
-    return shutil.which("bader") or str(programs.install("qe") / "bin/bader")
 
 
 @cache

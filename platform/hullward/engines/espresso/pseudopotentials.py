@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from hullward.errors import InputError, ProgramError
@@ -63,14 +63,23 @@ class Library:
             )
 
 
-@cache
 def read_library(folder: Path) -> Library:
-    """The UPF files (version 1 or 2) in a folder, by the element that each file's header names."""
+    """The UPF files (version 1 or 2) now in a folder, by the element that each file's header names."""
     if not folder.is_dir():
         raise ProgramError(f"the setting pseudo_dir names {folder}, which is not a folder")
+    try:
+        states = [(file, file.stat()) for file in sorted(folder.glob("[!.]*.[uU][pP][fF]"))]
+        # No edit leaves a file's change time as it was.
+        return _read(folder, tuple((file, (s.st_ino, s.st_size, s.st_ctime_ns)) for file, s in states))
+    except OSError as error:
+        raise ProgramError(f"cannot read the pseudopotential {error.filename}: {error.strerror}") from None
+
+
+@lru_cache(maxsize=4)
+def _read(folder: Path, states: tuple[tuple[Path, object], ...]) -> Library:
     members: dict[str, Pseudopotential] = {}
     digests = []
-    for file in sorted(folder.glob("[!.]*.[uU][pP][fF]")):
+    for file, _ in states:
         content = file.read_bytes()
         start = content.find(b"<PP_HEADER")
         header = content[start : start + 4000].decode("latin-1")

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import shlex
@@ -9,14 +10,14 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from ase import Atoms
 
 from hullward.engines import processes
 from hullward.engines.base import CalculationError, Engine, Result
-from hullward.engines.spins import starting_moments
+from hullward.engines.spins import starting_moments, stated_moments
 from hullward.engines.vasp.files import PHYSICAL_TAGS, read_vasprun
 from hullward.errors import InputError, ProgramError
 from hullward.settings import load_settings
@@ -43,6 +44,15 @@ _BEYOND_PBE = re.compile(
     r"|NELECT|EFIELD(_PEAD)?|LSOL"
 )
 _SOLVER_TAGS = {"ALGO", "NELM", "NELMIN", "AMIX", "BMIX", "AMIN", "IMIX", "NCORE", "NPAR", "KPAR", "NSIM"}
+# The Materials Project's POTCARs, where those of atomate2's input set differ. Eu_2, Gd_3 and Yb_3 freeze
+# other f electrons, which changes formation energies most. The PBE.54 release has no W_pv.
+_MP_POTCARS = {
+    "Be": "Be_sv", "Bi": "Bi", "Cu": "Cu_pv", "Eu": "Eu", "Fe": "Fe_pv", "Gd": "Gd", "Mg": "Mg_pv",
+    "Mo": "Mo_pv", "Nb": "Nb_pv", "Ni": "Ni_pv", "Os": "Os_pv", "Re": "Re_pv", "Ti": "Ti_pv", "V": "V_pv",
+    "Yb": "Yb_2",
+}  # fmt: skip
+_NO_POTCAR = (OSError, ValueError, KeyError, RuntimeError)  # what pymatgen raises for one that it lacks
+_PHONON_EDIFF = 1e-8  # eV
 
 # Custodian starts VASP in a session of its own, beyond the reach of `processes.guarded`. This guard
 # goes in there with it, and reads a named pipe that the caller holds open.
@@ -63,42 +73,92 @@ def _guarded_command(folder: Path) -> Iterator[str]:
         yield shlex.join(["/bin/sh", "-c", _GUARD, str(pipe), *command()])
 
 
+def _tags(incar: Any) -> dict[str, Any]:
+    """The user's INCAR tags, in capitals."""
+    try:
+        json.dumps(incar, allow_nan=False)
+        tags = {tag.upper(): value for tag, value in incar.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"""incar must be a JSON object like {{"ENCUT": 600}}, not {incar!r}""") from None
+    if moving := tags.keys() & {"NSW", "IBRION", "ISIF", "PSTRESS"}:
+        raise InputError(f"{', '.join(sorted(moving))} cannot be set: the task chooses the relaxation")
+    for tag in sorted(tags.keys() & {"ENCUT", "KSPACING", "SIGMA", "EDIFF"}):
+        if type(tags[tag]) not in (int, float) or not 0 < tags[tag] < 1e5:
+            raise InputError(f"the INCAR tag {tag} must be a positive number, not {tags[tag]!r}")
+    return tags
+
+
+def _gets_hubbard_term(elements: set[str]) -> bool:
+    from hullward.thermo.scales import MP_2019, PBE, conversion
+
+    return not conversion(PBE, MP_2019).reaches(elements)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Vasp(Engine):
-    """`incar` changes tags of the preset. `hubbard` says that the `mp` preset applies +U to its elements."""
+    """`incar` changes tags of the preset. `potcars` is `atomate2`, or `mp` for the Materials Project's.
+
+    The others follow from the elements. `hubbard` says that the `mp` preset applies +U to them.
+    `unofficial` has a digest of each of their POTCARs that is not as VASP released it.
+    """
 
     name: ClassVar[str] = "vasp"
+    is_dft: ClassVar[bool] = True
     extra_presets: ClassVar[tuple[str, ...]] = ("mp",)
 
     preset: str
     incar: dict[str, Any] = field(default_factory=dict)
+    potcars: str = "atomate2"
     hubbard: bool = False
+    unofficial: dict[str, str] | None = None
     max_steps: int = 100
 
     @classmethod
     def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "Vasp":
-        from hullward.thermo.scales import MP_2019, PBE, conversion
-
-        incar = options.pop("incar", {})
-        if not isinstance(incar, dict):
-            raise InputError(f"""incar must be a JSON object like {{"ENCUT": 600}}, not {incar!r}""")
-        tags = {tag.upper(): value for tag, value in incar.items()}
-        if moving := tags.keys() & {"NSW", "IBRION", "ISIF", "PSTRESS"}:
-            raise InputError(f"{', '.join(sorted(moving))} cannot be set: choose the relaxation with --task")
-        hubbard = preset == "mp" and not conversion(PBE, MP_2019).reaches(set(elements))
-        return cls._from_preset(preset, {"preset": preset, "incar": tags, "hubbard": hubbard}, options)
+        if fixed := options.keys() & {"preset", "hubbard", "unofficial"}:
+            raise InputError(f"the vasp option {min(fixed)} follows from the preset and the elements")
+        symbols = set(elements)
+        # `screening` serves to place crystals on the Materials Project's hull.
+        potcars = options.pop("potcars", "mp" if preset in ("screening", "mp") else "atomate2")
+        if potcars not in ("mp", "atomate2") or (preset == "mp" and potcars != "mp"):
+            raise InputError(f"potcars is mp or, outside the preset mp, atomate2; not {potcars!r}")
+        settings = {
+            "preset": preset,
+            "incar": _tags(options.pop("incar", {})),
+            # Where the two choices agree, they are one method.
+            "potcars": potcars if preset != "mp" and symbols & _MP_POTCARS.keys() else "atomate2",
+            "hubbard": preset == "mp" and _gets_hubbard_term(symbols),
+        }
+        engine = cls._from_preset(preset, settings, options)
+        return replace(engine, unofficial=engine._unofficial(symbols))
 
     @property
     def scale(self) -> str | None:
-        """Plain PBE only: with +U or another functional, no conversion of ours applies."""
-        return None if self.hubbard or any(map(_BEYOND_PBE.fullmatch, self.incar)) else "pbe"
+        """With a U or a functional of the user's own, no conversion of ours applies."""
+        from hullward.thermo.scales import MP_UNCORRECTED, PBE
+
+        if self.unofficial or any(map(_BEYOND_PBE.fullmatch, self.incar)):
+            return None
+        return PBE if not self.hubbard else None if self.incar.keys() - _SOLVER_TAGS else MP_UNCORRECTED
+
+    @property
+    def off_scale(self) -> frozenset[str]:
+        """The elements whose POTCAR is not the Materials Project's."""
+        if self.preset == "mp":
+            return frozenset()
+        return frozenset({"W"} if self.potcars == "mp" else {"W", *_MP_POTCARS})
 
     @property
     def cores(self) -> int | None:
-        # A command with words of its own, like `srun vasp_std`, may take the whole machine.
-        return (
-            None if len(shlex.split(load_settings().vasp_command or "")) > 1 else processes.launcher_ranks()
-        )
+        # A command with words of its own, like `sh run.sh`, may take the whole machine.
+        text = load_settings().vasp_command or ""
+        ranks = processes.ranks(text)
+        return None if ranks == 1 and len(text.split()) > 1 else ranks
+
+    def for_phonons(self) -> Self:
+        usual = (PRESETS[self.preset] | self.incar).get("EDIFF")
+        tight = {} if usual and usual <= _PHONON_EDIFF else {"EDIFF": _PHONON_EDIFF}
+        return replace(super().for_phonons(), incar=self.incar | tight)
 
     def physics(self) -> dict[str, Any]:
         tags = {
@@ -106,14 +166,44 @@ class Vasp(Engine):
             for tag, value in (PRESETS[self.preset] | self.incar).items()
             if tag not in _SOLVER_TAGS
         }
-        potcars = self.maker().input_set_generator.config_dict
-        choice = repr((potcars["POTCAR_FUNCTIONAL"], sorted(potcars["POTCAR"].items())))
+        functional, names = self._potcar_names()
+        choice = hashlib.sha256(repr((functional, sorted(names.items()))).encode()).hexdigest()[:8]
         return {
             "input_set": "MPStaticSet" if self.preset == "mp" else "StaticSetGenerator",
             "incar": tags,
             "hubbard": self.hubbard,
-            "potcars": f"{potcars['POTCAR_FUNCTIONAL']}-{hashlib.sha256(choice.encode()).hexdigest()[:8]}",
-        }
+            "potcars": f"{functional}-{choice}",
+        } | ({"unofficial": self.unofficial} if self.unofficial else {})
+
+    def _potcar_names(self) -> tuple[str, dict[str, str]]:
+        """The release of POTCARs, and the name of each element's."""
+        generator = self.maker().input_set_generator
+        names = generator.config_dict["POTCAR"] | generator.user_potcar_settings
+        return generator.config_dict["POTCAR_FUNCTIONAL"], names
+
+    def _unofficial(self, elements: Iterable[str]) -> dict[str, str]:
+        """Released POTCARs are known by name, and others by content. `check` names a missing one."""
+        from pymatgen.io.vasp.inputs import PotcarSingle
+
+        functional, names = self._potcar_names()
+        digests = {}
+        for symbol in sorted(elements):
+            with contextlib.suppress(*_NO_POTCAR), warnings.catch_warnings(action="ignore"):
+                potcar = PotcarSingle.from_symbol_and_functional(names[symbol], functional)
+                if not potcar.is_valid:
+                    digests[symbol] = hashlib.sha256(potcar.data.encode()).hexdigest()[:16]
+        return digests
+
+    def _require_method(self, elements: set[str]) -> None:
+        """Raise an error if these elements would now be computed otherwise than the method says."""
+        if self.preset == "mp" and not self.hubbard and _gets_hubbard_term(elements):
+            raise InputError(f"this engine was made for other elements than {', '.join(sorted(elements))}")
+        if self.unofficial is not None:
+            now = self._unofficial(elements)
+            if changed := sorted(s for s in elements if now.get(s) != self.unofficial.get(s)):
+                raise ProgramError(
+                    f"the POTCAR of {changed[0]} is not the one that this work was set up with"
+                )
 
     def maker(self, atoms: Atoms | None = None) -> Any:
         """atomate2's maker of one static calculation with this method."""
@@ -124,9 +214,14 @@ class Vasp(Engine):
         if self.preset != "mp" and atoms is not None and not starting_moments(atoms).any():
             tags |= {"ISPIN": 1, "MAGMOM": None}
         maker = MPGGAStaticMaker() if self.preset == "mp" else StaticMaker()
-        maker.input_set_generator.user_incar_settings = tags | self.incar
-        # The order is set before, so that forces can be put back in the caller's.
-        maker.input_set_generator.sort_structure = False
+        with warnings.catch_warnings(action="ignore"):
+            maker.input_set_generator = replace(
+                maker.input_set_generator,
+                user_incar_settings=tags | self.incar,
+                user_potcar_settings=dict(_MP_POTCARS) if self.potcars == "mp" else {},
+                # The order is set before, so that forces can be put back in the caller's.
+                sort_structure=False,
+            )
         return maker
 
     def write_inputs(self, atoms: Atoms, folder: Path, potcar_spec: bool = False) -> np.ndarray:
@@ -135,14 +230,15 @@ class Vasp(Engine):
         from pymatgen.core import Structure
 
         order = atoms.numbers.argsort(kind="stable")
-        moments = atoms.get_initial_magnetic_moments() if self.preset == "mp" else starting_moments(atoms)
+        # The Materials Project's input set has starting moments of its own.
+        moments = stated_moments(atoms) if self.preset == "mp" else starting_moments(atoms)
         # VASP refuses a left-handed cell; its inverse spans the same lattice.
         structure = Structure(
             atoms.cell.array * atoms.cell.handedness,
             atoms.numbers[order].tolist(),
             atoms.positions[order],
             coords_are_cartesian=True,
-            site_properties={"magmom": moments[order].tolist()} if moments.any() else None,
+            site_properties=None if moments is None else {"magmom": moments[order].tolist()},
         )
         with contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
             generator = self.maker(atoms).input_set_generator
@@ -151,20 +247,22 @@ class Vasp(Engine):
 
     def check(self, elements: Iterable[str]) -> None:
         command()
-        for symbol in elements:
+        for symbol in sorted(symbols := set(elements)):
             with processes.scratch_folder() as folder:
                 try:
                     self.write_inputs(Atoms(symbol, cell=[3, 3, 3], pbc=True), folder)
-                except (OSError, ValueError, KeyError, RuntimeError) as error:
+                except _NO_POTCAR as error:
                     raise ProgramError(
                         f"there is no POTCAR for {symbol}: {error}. Set pymatgen's PMG_VASP_PSP_DIR"
                     ) from None
+        self._require_method(symbols)
 
     def static_cost(self, atoms: Atoms) -> float:
         points = 250 / (PRESETS[self.preset].get("KSPACING", 0.25) ** 3 * atoms.get_volume()) / 2
         return 5 + 0.05 * max(1, points) * len(atoms) ** 2
 
     def static(self, atoms: Atoms) -> Result:
+        self._require_method(atoms.symbols.species())
         with processes.scratch_folder() as folder:
             order = self.write_inputs(atoms, folder)
             _run_custodian(folder)
@@ -214,9 +312,10 @@ def _run_custodian(folder: Path) -> None:
                 "onverg"
                 in str(getattr(error, "handler", "")) + (folder / "custodian.json").read_text()[-4000:]
             )
-            raise CalculationError(
-                "unconverged" if stalled else "crash", f"custodian gave up: {error.message}"
-            ) from None
+            status = re.search(r"return code is (-?\d+)", error.message)
+            ended = processes.cause_of(int(status[1])) if status else "crash"
+            cause = "unconverged" if stalled and ended != "killed" else ended
+            raise CalculationError(cause, f"custodian gave up: {error.message}") from None
     if changed := [tag for tag, value in physics().items() if value != asked[tag]]:
         raise CalculationError(
             "unconverged", f"VASP finished only with another {', '.join(changed)}, which changes energies"
