@@ -29,11 +29,16 @@ DYNAMICS = "--atoms 108 --steps 240 --repeats 2 --max-dissipation 0.3"
 DIAGRAM = f"diagram Au-Cu --potential AuCu.eam.alloy {DYNAMICS} --temperatures 700 1500 --mixtures 1"
 DIAGRAM += " --melt-order 0 --defect-atoms 32 --samples 4"
 CAMPAIGNS = {
-    "metals": 'elements = "Al Ni Cu Au"\nengine = {name = "ase", options = {calculator = "emt", '
-    'energy_scale = "pbe"}}\nscreen = {reference = "small", max_hull = 0.2}\n'
-    "budget = {labels = 8, batch = 4}",
-    "silver": 'elements = "Ag"\nengine = {name = "ase", options = {calculator = "emt"}}\n'
-    "potential = {level = 6, cutoff = 4.5, max_atoms = 3}\nbudget = {labels = 44, batch = 32}",
+    "metals": """
+        elements = "Al Ni Cu Au"
+        engine = {name = "ase", options = {calculator = "emt", energy_scale = "pbe"}}
+        screen = {labels = "made-up.csv", scale = "pbe", reference = "small", max_hull = 0.2}
+        budget = {labels = 6, batch = 3}""",
+    "silver": """
+        elements = "Ag"
+        engine = {name = "ase", options = {calculator = "emt"}}
+        potential = {level = 6, cutoff = 4.5, max_atoms = 3}
+        budget = {labels = 44, batch = 32}""",
 }
 
 
@@ -98,7 +103,7 @@ def finish():
         f"assyst Ni {SMALL} --mode paper --crystals 4 --every 3 --no-verify --name paper --out paper",
         "verify ase:emt --elements Cu Au --calculator emt --cell-cap 8 --max-index 1 --sqs-grid 2 "
         "--md-steps 20 --out verify",
-        "free-energy Cu --potential copper --quasi-harmonic --atoms 100 --temperatures 100 300 --out phonon",
+        "free-energy Cu --potential active --quasi-harmonic --atoms 100 --temperatures 100 300 --out phonon",
         f"{DIAGRAM} --out diagram",
     ):
         run(command)
@@ -114,14 +119,14 @@ def begin():
         (f"assyst Pd {SMALL} --budget 45 --no-verify --out queued/active", 5),
         (f"assyst Pt {SMALL} --mode paper --crystals 3 --no-verify --out queued/paper", 5),
         ("verify copper --calculator emt --parts bulk --out queued/verify", 2),
-        ("free-energy Cu --potential copper --quasi-harmonic --atoms 100 --out queued/free-energy", 0),
+        ("free-energy Cu --potential active --quasi-harmonic --atoms 100 --out queued/free-energy", 0),
         (f"{DIAGRAM} --without Cu_fcc --out queued/diagram", 1),
     ):
         run(f"{command} --submit")
         newest = database().fireworks.find_one(sort=[("fw_id", -1)])
         worker.OURS = {"spec.hullward": newest["spec"]["hullward"]}
         worker.work(max_jobs=jobs)
-    for name, jobs in (("metals", 2), ("silver", 5)):
+    for name, jobs in (("metals", 1), ("silver", 5)):
         run(f"campaign init {name}.toml")
         for limit in (np.inf, np.inf, np.inf, jobs):  # plan, label, plan, and some of the second batch
             run(f"campaign tick {name}")

@@ -1,17 +1,20 @@
+import json
+import shutil
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from ase.build import bulk
+from jobflow import job
+from pymongo.errors import BulkWriteError, OperationFailure, ServerSelectionTimeoutError
 
-from hullward.db import connect, connection, store
-from hullward.db.potentials import stored_potential
+from hullward.db import archive, connection, merging, names, store
+from hullward.db.datasets import freeze_dataset
 from hullward.engines import make_engine
 from hullward.flows.label import label_structures
-from hullward.schemas import DOCUMENTS, migrations
-
-VERSION_1 = Path(__file__).parent / "schema-1.zip"
+from hullward.flows.launch.submit import submit, wait_for
+from hullward.flows.launch.worker import work
+from hullward.schemas import Campaign, Dataset, Task
 
 
 def everything(database):
@@ -66,38 +69,125 @@ def test_a_merge_keeps_the_formation_energy_from_more_starts(db, cli, tmp_path):
     assert db.labels.distinct("properties.starts") == [2]
 
 
-def test_the_stored_dump_of_version_1_opens_whole(db, cli, tmp_path):
-    cli("db", "restore", VERSION_1)
-    for kind in DOCUMENTS:
-        assert kind.objects.count() > 0, kind
-        for record in kind.objects:
-            record.validate()
-    found = connect()
-    listed = found.candidates()
-    assert list(found.predict(listed.formula).e_above_hull) == pytest.approx(
-        list(listed.e_above_hull), abs=1e-5
-    )
-    assert found.campaign("halides").attrs["labels"] == 12
-    assert next(found.structures("Al")).get_volume() > 0
-    potential = stored_potential("aluminium")
-    assert np.isfinite(next(iter(potential.predict([bulk("Al")]))).energy)
+@pytest.mark.parametrize("order", ["12", "21", "121"])
+def test_the_later_state_stays_in_whatever_order_dumps_are_restored(db, tmp_path, order):
+    store.save(Campaign(id="c", settings={"budget": {"labels": 1}}, state="running"))
+    db.tasks.insert_one({"_id": "t", "state": "open", "attempt": 0})
+    good, _ = (freeze_dataset("set", [label]) for label in ("good", "bad"))
+    archive.dump(tmp_path / "1")
+    freeze_dataset("set", ["good"])
+    store.update(Task, {}, state="done")
+    store.update(Campaign, {}, state="finished")
+    archive.dump(tmp_path / "2")
+    latest = everything(db)
+
+    empty(db)
+    for name in order:
+        archive.restore(tmp_path / name)
+    assert everything(db) == latest
+    assert names.resolve(Dataset, "set") == good
 
 
-def test_migrations_run_on_opening_and_on_restoring(db, cli, tmp_path, monkeypatch):
-    db.methods.insert_one({"_id": "m", "title": "old"})
-    cli("db", "dump", tmp_path / "old.zip")
-    current = migrations.SCHEMA_VERSION
-    monkeypatch.setattr(migrations, "SCHEMA_VERSION", current + 1)
-    monkeypatch.setitem(
-        migrations.MIGRATIONS,
-        current,
-        lambda opened: opened.methods.update_many({}, {"$rename": {"title": "name"}}),
-    )
+def test_methods_with_different_potcars_are_kept_apart(db, cli, tmp_path):
+    def hold(label, **potcars):
+        empty(db)
+        method = {"_id": "m", "name": "vasp-m", "scale": "vasp-m", "pseudopotentials": potcars}
+        db.methods.insert_one(method)
+        db.labels.insert_one({"_id": label, "structure": label, "method": "m", "status": "done"})
 
-    connection.close_database()
-    opened = connection.database()
-    assert (opened.methods.find_one()["name"], opened.schema.find_one()["version"]) == ("old", current + 1)
-    assert "empty database" in cli("db", "restore", tmp_path / "old.zip", fails=True).output
-    empty(opened)
-    cli("db", "restore", tmp_path / "old.zip")
-    assert opened.methods.find_one() == {"_id": "m", "name": "old"}
+    hold("semicore", Mg="Mg_pv", Al="Al")
+    archive.dump(tmp_path / "other.zip")
+    hold("calcium", Ca="Ca_sv", Mg="Mg")
+    archive.dump(tmp_path / "same.zip")
+    hold("plain", Mg="Mg", O="O")
+    archive.restore(tmp_path / "same.zip")
+    for _ in range(2):
+        assert "Mg with Mg here, and with Mg_pv" in cli("db", "restore", tmp_path / "other.zip").output
+    method = {label["_id"]: db.methods.find_one(label["method"]) for label in db.labels.find()}
+    assert method["plain"] == method["calcium"]
+    assert method["plain"]["pseudopotentials"] == {"Mg": "Mg", "O": "O", "Ca": "Ca_sv"}
+    assert method["semicore"]["pseudopotentials"] == {"Mg": "Mg_pv", "Al": "Al"}
+    assert len(db.methods.distinct("scale")) == db.methods.count_documents({}) == 2
+
+
+@pytest.mark.parametrize("killed_before", ["jobs", "launches", "fireworks", "workflows"])
+def test_a_killed_restore_brings_the_queue_when_run_again(db, tmp_path, monkeypatch, killed_before):
+    submit(job(json.loads)("1"))
+    work()
+    step = job(json.loads)("2")
+    fw_id = submit(step)
+    archive.dump(tmp_path / "all.zip")
+    empty(db)
+    add = merging.add
+
+    def killed(target, batch):
+        if target.name == killed_before:
+            raise KeyboardInterrupt
+        return add(target, batch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(merging, "add", killed)
+        archive.restore(tmp_path / "all.zip")
+    archive.restore(tmp_path / "all.zip")
+    assert submit(job(json.loads)("3")) > fw_id
+    assert work() == 2
+    assert wait_for(fw_id, step.output) == 2
+
+
+def test_a_queue_is_not_mixed_into_another(db, cli, tmp_path):
+    submit(job(json.loads)("1"))
+    archive.dump(tmp_path / "all.zip")
+    for name in ("fireworks", "workflows"):
+        db[name].delete_many({})
+    own = submit(job(json.loads)("2"))
+    assert "queue of its own" in cli("db", "restore", tmp_path / "all.zip").output
+    assert db.fireworks.distinct("fw_id") == [own]
+
+
+def test_users_collections_keep_their_indexes_rules_and_views(db, tmp_path):
+    db.create_collection("notes", validator={"text": {"$type": "string"}})
+    db.notes.insert_one({"_id": {"sample": 1, "runs": [2]}, "text": "brittle", "who": "a", "state": 3})
+    db.notes.create_index([("who", -1), ("state", 1)], unique=True, partialFilterExpression={"state": 3})
+    db.notes.create_index([("text", "text")])
+    db.labels.create_index("energy")
+    db.create_collection("brief", viewOn="notes", pipeline=[{"$project": {"who": 1}}])
+
+    def layout():
+        indexes = [db[name].index_information() for name in ("notes", "labels")]
+        return indexes, db.notes.options(), db.brief.options(), list(db.brief.find())
+
+    before = layout()
+    archive.dump(tmp_path / "all.zip")
+    db.notes.drop()
+    db.brief.drop()
+    db.labels.drop_index("energy_1")
+    archive.restore(tmp_path / "all.zip")
+    assert layout() == before
+    assert sum(archive.restore(tmp_path / "all.zip").values()) == 0
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [None, b"", b"[]", b"\xff\xfe\x00", b'{"collections": {}}', b'{"collections": [1]}', b"[" * 100_000],
+    ids=lambda manifest: repr(manifest)[:24],
+)
+def test_a_foreign_zip_is_named_as_such(db, cli, tmp_path, manifest):
+    with zipfile.ZipFile(tmp_path / "other.zip", "w") as other:
+        other.writestr("photo.jpg" if manifest is None else "manifest.json", manifest or b"")
+    assert "not a whole dump of hullward" in cli("db", "restore", tmp_path / "other.zip", fails=True).output
+
+
+def test_a_full_database_disk_is_named_as_such(db, monkeypatch):
+    fault = {"code": 14031, "errmsg": "Can't take a write lock while out of disk space"}
+    for error in (
+        OperationFailure(fault["errmsg"], 14031, fault),
+        BulkWriteError({"writeErrors": [fault]}),
+        OperationFailure("28: No space left on device", 8),
+    ):
+        assert "disk is full" in connection.explain(error)
+    # The private server does not answer at all: it stops.
+    gone = ServerSelectionTimeoutError("connection refused")
+    assert "cannot reach" in connection.explain(gone)
+    usage = shutil.disk_usage("/")._replace(free=4096)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert "is full" in connection.explain(gone)

@@ -8,19 +8,22 @@ from dataclasses import dataclass, field, replace
 from typing import ParamSpec, TypeVar
 
 import mongoengine
+from gridfs.errors import GridFSError
 from pymongo.database import Database
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from hullward.db import server
 from hullward.errors import DatabaseError
 from hullward.progress import log
-from hullward.schemas import ALIAS, DOCUMENTS, Schema, migrations
+from hullward.schemas import ALIAS, DOCUMENTS, migrations
 from hullward.settings import Settings, load_settings
 
 TIMEOUT_MS = 5000
 OUTAGE = 600.0  # seconds for which work in progress waits for a database that has gone away
 JOBS = "jobs"
 _UNAUTHORIZED, _AUTHENTICATION_FAILED = 13, 18
+# The words of MongoDB, of its storage engine and of Atlas. A bulk write has no one code.
+_FULL = r"OutOfDiskSpace|'code': 14031|No space left on device|Disk quota exceeded|over your space quota"
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -85,7 +88,7 @@ def _open(settings: Settings) -> Database:
                 f"the URI names the database {opened.name!r}, the settings {settings.database!r}"
             )
         client.admin.command("ping")
-        _check_schema(opened)
+        _upgrade(opened)
     except (PyMongoError, mongoengine.ConnectionFailure, ValueError, OSError) as error:
         mongoengine.disconnect(ALIAS)
         kind = server.DatabaseAway if isinstance(error, ConnectionFailure) else DatabaseError
@@ -136,7 +139,12 @@ def describe(settings: Settings) -> str:
 
 def explain(error: Exception) -> str:
     """A short message for a driver's error. It never holds a password."""
+    home = _current.settings.home if _current and not _current.settings.uri else None
+    if home and isinstance(error, PyMongoError) and server.is_full(home):
+        return server.FULL.format(home)
     if isinstance(error, OperationFailure):
+        if re.search(_FULL, str(error)):
+            return "the database server's disk is full. Nothing is lost: make room, and run the command again"
         if error.code == _AUTHENTICATION_FAILED:
             return "the database refused the user name or password in the URI"
         reason = (error.details or {}).get("errmsg", str(error)).partition(" to execute command")[0]
@@ -155,29 +163,39 @@ def explain(error: Exception) -> str:
     )
 
 
-def _check_schema(opened: Database) -> None:
-    found = opened[Schema._get_collection_name()].find_one({"_id": "schema"})
-    if found and found["version"] == migrations.SCHEMA_VERSION:
+def _upgrade(opened: Database) -> None:
+    """Bring older documents up to date, and make the indexes. It may be killed and repeated."""
+    found, current = opened.schema.find_one({"_id": "schema"}), migrations.SCHEMA_VERSION
+    if found and found["version"] == current:
         return
-    upgrade_schema(opened, found["version"] if found else migrations.SCHEMA_VERSION)
-
-
-def upgrade_schema(opened: Database, version: int) -> None:
-    """Bring documents of this version up to date, and make the indexes. It may be killed and repeated."""
+    stored, version = migrations.Stored(opened), found["version"] if found else current
     refuse_newer(version, "the database")
-
-    def record(reached: int) -> None:
-        Schema.objects(id="schema").update_one(upsert=True, set__version=reached)
-
-    for step in range(version, migrations.SCHEMA_VERSION):
-        record(step)
+    for step in range(version, current):
+        _record_version(opened, step)
         log.info("Migrating the database from schema version %d to %d", step, step + 1)
-        migrations.migrate(migrations.Stored(opened), step)
+        try:
+            migrations.migrate(stored, step)
+        except (GridFSError, OperationFailure):
+            # Another process has finished first, and cleared away what this one was reading.
+            migrations.migrate(stored, step)
     for document in DOCUMENTS:
         document.ensure_indexes()
+    stored.arrays.ensure_indexes()
     # jobflow looks up every output by these two fields, and makes no index itself.
     opened[JOBS].create_index([("uuid", 1), ("index", 1)])
-    record(migrations.SCHEMA_VERSION)
+    _record_version(opened, current)
+
+
+def _record_version(opened: Database, version: int) -> None:
+    try:
+        opened.schema.update_one({"_id": "schema"}, {"$max": {"version": version}}, upsert=True)
+    except OperationFailure as error:
+        if error.code != _UNAUTHORIZED:
+            raise
+        raise DatabaseError(
+            "the database is new or from an older hullward, and this account may only read. "
+            "Run `hullward db start` once with an account that may write"
+        ) from None
 
 
 def refuse_newer(version: int, subject: str) -> None:

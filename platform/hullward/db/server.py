@@ -25,6 +25,8 @@ from hullward.errors import DatabaseError
 from hullward.progress import log
 
 PATIENCE = 120.0  # seconds; recovery after a crash replays the journal
+FULL = "the disk that holds the database in {} is full. Nothing is lost: make room, and run the command again"
+_JOURNAL_FILE = 100 * 2**20  # bytes; MongoDB stops when it cannot make its next one
 
 
 class DatabaseAway(DatabaseError):
@@ -93,10 +95,18 @@ def start(home: Path) -> Server:
                 )
                 return server
             _end(server)
+    complaint = _last_complaint(home / "mongod.log")
+    if is_full(home) or "quota exceeded" in complaint:
+        raise DatabaseAway(FULL.format(home))
     raise DatabaseAway(
-        f"MongoDB did not start: {_last_complaint(home / 'mongod.log')} (see {home / 'mongod.log'}). "
+        f"MongoDB did not start: {complaint} (see {home / 'mongod.log'}). "
         "If another machine uses this home, stop the server there or set HULLWARD_URI"
     )
+
+
+def is_full(home: Path) -> bool:
+    """Whether the disk has too little room for the server of this home to go on."""
+    return (home / "db").is_dir() and shutil.disk_usage(home / "db").free < _JOURNAL_FILE
 
 
 def stop(home: Path) -> bool:
@@ -167,7 +177,8 @@ def _last_complaint(file: Path) -> str:
     """The last error in mongod's log, which holds one JSON object per line."""
     lines = file.read_text(errors="replace").splitlines()[-200:] if file.exists() else []
     for line in reversed(lines):
-        if '"s":"E"' in line or '"s":"F"' in line:
+        # On a full disk a line may be cut short.
+        if ('"s":"E"' in line or '"s":"F"' in line) and line.count("{") == line.count("}"):
             entry = json.loads(line)
             return str(entry.get("attr", {}).get("error", entry["msg"]))
     return "it gave no reason"

@@ -8,9 +8,9 @@ import gridfs
 import numpy as np
 from pymongo import ReplaceOne
 from pymongo.collection import Collection
-from pymongo.errors import BulkWriteError
+from pymongo.errors import BulkWriteError, OperationFailure
 
-from hullward.db.connection import database
+from hullward.db.connection import database, explain
 from hullward.errors import DatabaseError
 from hullward.schemas import Record, Result, Row, content_id
 from hullward.schemas.arrays import ArrayFiles
@@ -52,7 +52,9 @@ def insert_missing(kind: type[Record], documents: Iterable[dict[str, Any]]) -> i
             # Another process stored some of them first.
             faults = error.details["writeErrors"] + error.details["writeConcernErrors"]
             if other := next((fault for fault in faults if fault["code"] != _DUPLICATE_KEY), None):
-                raise DatabaseError(f"the database refused a write: {other['errmsg']}") from None
+                raise DatabaseError(
+                    explain(OperationFailure(other["errmsg"], other["code"], other))
+                ) from None
             inserted += error.details["nInserted"]
     return inserted
 

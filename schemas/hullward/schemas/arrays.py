@@ -16,7 +16,12 @@ class ArrayFiles:
 
     def __init__(self, database: Database, bucket: str = ARRAYS) -> None:
         self.bucket = gridfs.GridFSBucket(database, bucket, chunk_size_bytes=2**22)
-        self.files = database[f"{bucket}.files"]
+        self.files, self.chunks = database[f"{bucket}.files"], database[f"{bucket}.chunks"]
+
+    def ensure_indexes(self) -> None:
+        """GridFS makes its own only when it writes to an empty bucket, which a restored one is not."""
+        self.files.create_index([("filename", 1), ("uploadDate", 1)])
+        self.chunks.create_index([("files_id", 1), ("n", 1)], unique=True)
 
     def save(self, arrays: Mapping[str, np.ndarray]) -> str:
         """Store the arrays unless they are there, and return the file's name."""

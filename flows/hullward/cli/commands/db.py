@@ -65,14 +65,13 @@ def dump(file: Path, force: bool) -> None:
         raise click.ClickException(f"{file} exists. Choose another name, or add --force")
     from hullward.db import archive
 
-    file.parent.mkdir(parents=True, exist_ok=True)
     click.echo(f"Wrote and verified {sum(archive.dump(file).values()):,} documents in {file}")
 
 
 @command.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def restore(file: Path) -> None:
-    """Verify a dump, and add to the database what it lacks. Nothing is deleted."""
+    """Verify a dump, and add to the database what it lacks or has in an earlier state."""
     from hullward.db import archive
 
     click.echo(f"Added {sum(archive.restore(file).values()):,} documents from {file}")

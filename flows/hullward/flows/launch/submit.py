@@ -11,6 +11,7 @@ from jobflow import Flow, Job
 
 from hullward.db.connection import patiently
 from hullward.errors import HullwardError
+from hullward.flows.inputs import store_carried
 from hullward.flows.launch import recovery
 from hullward.flows.launch.pad import launchpad, to_workflow
 from hullward.flows.run import resolve
@@ -18,6 +19,7 @@ from hullward.flows.run import resolve
 
 def submit(flow: Flow | Job) -> int:
     """Queue the flow for workers, and return the id of one of its fireworks."""
+    store_carried(flow)
     return add_workflows([to_workflow(flow, flow=uuid.uuid4().hex)])[0]
 
 
