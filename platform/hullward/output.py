@@ -24,6 +24,7 @@ EARLIER = "earlier"
 # Folders from before there were records: a file that such a run wrote last, and text that it always held.
 _LAST_WRITTEN = (
     ("report.html", b"color: #1c2126; background: #fff; max-width: 66rem"),
+    ("campaign.html", b"color: #1c2126; background: #fff; max-width: 66rem"),
     ("summary.json", b'\n  "free_energies": ['),
     ("summary.json", b'\n  "errors": {\n    "t'),
     ("validated.csv", b",formula,"),

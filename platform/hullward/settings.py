@@ -1,11 +1,12 @@
 """Settings, from `HULLWARD_*` variables and one `hullward.toml`. Variables win."""
 
+import datetime
 import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import platformdirs
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from hullward.errors import InputError
@@ -26,7 +27,7 @@ class Settings(BaseSettings):
     uri: SecretStr | None = None
     database: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{1,63}$")
 
-    cores: PositiveInt | None = None
+    cores: int | None = Field(default=None, gt=0, le=10**6)
     scratch: Folder | None = None
     pw_command: str | None = None
     mpi_command: str | None = None
@@ -35,9 +36,9 @@ class Settings(BaseSettings):
     lammps_command: str | None = None
 
     # Seconds of silence after which a worker counts as dead.
-    lease: PositiveFloat = 600.0
+    lease: float = Field(default=600.0, gt=0, le=1e9)
     # Keys of FireWorks' queue adapter, for each category of worker.
-    queue: dict[Literal["dft", "analysis"], dict[str, str | int]] = {}
+    queue: dict[Literal["dft", "analysis"], dict[str, str | bool | int | datetime.time]] = {}
 
     @classmethod
     def settings_customise_sources(

@@ -50,19 +50,20 @@ class Report:
         self._figures[stem] = figure
         self.file(f"{stem}.png", about).write_bytes(figure)
 
-    def page(self, template: str, summary: Mapping[str, Any], **values: Any) -> None:
+    def page(self, template: str, summary: Mapping[str, Any], stem: str | None = None, **values: Any) -> None:
         """Write `summary.json`, and `report.html` from a template in `plots/templates`. Call it last.
 
         The template extends `page.html`, and fills the blocks `title`, `done`, `trust`, `next` and `body`.
         It sees `values`, the summary as `s`, the PNG bytes in `figures`, and `link("phases.csv")`.
+        With a `stem`, the two files take that name.
         """
         from hullward.plots.page import render_page
 
         text = json.dumps(_plain(summary), indent=2) + "\n"
-        self.file("summary.json", "The main numbers, for programs").write_text(text, "utf-8")
+        self.file(f"{stem or 'summary'}.json", "The main numbers, for programs").write_text(text, "utf-8")
         listed = {name: about for name, about in self._files.items() if about}
         shown = {"s": summary, "figures": self._figures, "files": listed, "link": self._link, **values}
-        self._output.path("report.html").write_text(render_page(template, **shown), "utf-8")
+        self._output.path(f"{stem or 'report'}.html").write_text(render_page(template, **shown), "utf-8")
 
     def path(self, name: str = "report.html") -> Path:
         """Where the file `name` lies once the report is written. A file of the user's may have its name."""
