@@ -51,6 +51,21 @@ def paper_data(shared, home):
     return folder
 
 
+@pytest.fixture(scope="session")
+def weights(shared, home):
+    """The foundation potential's file in HULLWARD_DATA, as on a machine with no internet."""
+    folder = Path(os.environ["HULLWARD_DATA"])
+    folder.mkdir(exist_ok=True)
+    return shutil.copyfile(shared / "foundation/nequix-oam-1.nqx", folder / "nequix-oam-1.nqx")
+
+
+@pytest.fixture(scope="session")
+def foundation(weights):
+    from hullward.engines import make_engine
+
+    return make_engine("foundation", [])
+
+
 @pytest.fixture
 def db(monkeypatch):
     """An empty database on a real mongod. Child processes find it through the environment."""

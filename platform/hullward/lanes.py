@@ -8,6 +8,7 @@ Arrays that hold such vectors are C-contiguous with a last axis of `WIDTH`, and 
 import hashlib
 import operator
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,21 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-# numba renews a cached function only if its own file has changed, but kernels take code and types from these.
-_SHARED = ("lanes.py", "crystals/neighbours.py", "mtp/kernels/moments.py", "mtp/kernels/program.py")
-_STAMP = hashlib.sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED)).hexdigest()
+
+
+@cache
+def _stamp(folder: Path) -> str:
+    """numba renews a cached function only if its own file has changed, but kernels take code and types from
+    this module, from the neighbour lists, and from each other within a folder called `kernels`."""
+    shared = [Path(__file__), Path(__file__).parent / "crystals/neighbours.py"]
+    shared += sorted(folder.glob("*.py")) if folder.name == "kernels" else []
+    return hashlib.sha256(b"".join(file.read_bytes() for file in shared)).hexdigest()[:12]
 
 
 def _compiler(**options: Any) -> Callable[[Callable], Any]:
     def decorate(function: Callable) -> Any:
-        function.__qualname__ += f"_{_STAMP[:12]}"  # which names the files of the cache
+        # The name of the function is that of its files in the cache.
+        function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent)}"
         return numba.njit(cache=True, **options, **_OPTIONS)(function)
 
     return decorate

@@ -1,13 +1,16 @@
 """Many structures as a few flat arrays, which is how the kernels take them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 
 from hullward.errors import InputError
+
+if TYPE_CHECKING:
+    from hullward.crystals.orbits import Operations
 
 T = TypeVar("T")
 _Geometry = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # numbers, positions, lattice, periodic
@@ -22,6 +25,7 @@ class Cells(NamedTuple):
         lattices: (n_cells, 3, 3) row vectors in Å. A missing vector is filled in by a unit vector.
         periodic: (n_cells, 3) bool.
         starts: (n_cells + 1,) the first atom of each structure, then the number of atoms.
+        symmetries: of each structure, if they are known to hold exactly; else empty.
     """
 
     numbers: np.ndarray
@@ -29,6 +33,7 @@ class Cells(NamedTuple):
     lattices: np.ndarray
     periodic: np.ndarray
     starts: np.ndarray
+    symmetries: Sequence["Operations"] = ()
 
     @classmethod
     def of(cls, frames: Sequence[Atoms]) -> "Cells":
@@ -110,3 +115,11 @@ def batches(frames: Iterable[Atoms], max_atoms: int, copy: Callable[[Atoms], T])
             batch, count = [], 0
     if batch:
         yield batch
+
+
+def changes_since(old: Atoms | None, atoms: Atoms) -> list[str]:
+    """For a calculator's `check_state`. ASE's own comparison takes as long as a potential on small cells."""
+    new = _geometry(atoms)
+    before = _geometry(old) if old else [np.empty(0)] * len(new)
+    names = "numbers", "positions", "cell", "pbc"
+    return [name for name, a, b in zip(names, before, new, strict=True) if a.tobytes() != b.tobytes()]

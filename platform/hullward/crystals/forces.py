@@ -8,7 +8,6 @@ import numpy as np
 from ase import Atoms
 
 from hullward.crystals.batches import Cells
-from hullward.errors import InputError
 
 VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 """`stress[VOIGT]` is the 3 × 3 tensor of a Voigt stress."""
@@ -48,25 +47,6 @@ class Evaluations(NamedTuple):
 
 Evaluate = Callable[[Cells, int], Evaluations]
 """Takes a batch and the number of threads to use. Several threads may call it at once."""
-
-
-def fixed_atoms(atoms: Atoms) -> np.ndarray:
-    """(n, 3) bool: along which cell vectors each atom is held, as by VASP's selective dynamics."""
-    fixed = np.zeros((len(atoms), 3), bool)
-    for constraint in atoms.constraints:
-        # By name, because ase.constraints loads half of SciPy.
-        kind, cell = type(constraint).__name__, atoms.cell.array
-        along_axes = np.allclose(cell, np.diag(cell.diagonal()))
-        if kind == "FixAtoms":
-            fixed[constraint.index] = True
-        elif kind == "FixScaled" or (kind == "FixCartesian" and (along_axes or all(constraint.mask))):
-            fixed[constraint.index] |= np.asarray(constraint.mask, bool)
-        else:
-            raise InputError(
-                f"a relaxation cannot keep the constraint {kind}. It can hold whole atoms, "
-                "or hold them along cell vectors. For any other constraint, use an ASE optimiser"
-            )
-    return fixed
 
 
 def free_directions(fixed: np.ndarray, lattices: np.ndarray) -> np.ndarray:

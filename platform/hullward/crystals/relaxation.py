@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -12,8 +13,11 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from threadpoolctl import threadpool_limits
 
 from hullward.crystals.batches import Cells, batches
-from hullward.crystals.forces import VOIGT, Evaluate, Evaluations, Forces, fixed_atoms, free_directions
+from hullward.crystals.extras import fixed_axes
+from hullward.crystals.forces import VOIGT, Evaluate, Evaluations, Forces, free_directions
 from hullward.crystals.lbfgs import BatchedLBFGS
+from hullward.crystals.orbits import made_symmetric
+from hullward.crystals.springs import MAX_ATOMS, Springs
 from hullward.errors import InputError
 from hullward.threads import thread_count, threaded_map
 
@@ -23,6 +27,9 @@ Status = Literal["converged", "unconverged", "extrapolating"]
 _WINDOW_ATOMS, _GROUP_ATOMS = 40_000, 4000
 _MAX_MOVE, _MAX_STRAIN = 0.2, 0.05  # per step, in Å and as a fraction
 _MAX_EXITS = 5  # A step may overshoot the range on its way to a minimum that lies inside.
+_STIFFNESS = 8.0  # eV/Å², without springs
+_SPRING_STEPS = 3  # for which the same springs serve
+_MAX_GROWTH, _GAS = 3.0, 60.0  # A cell that grows by this factor, to over this many Å³/atom, is coming apart.
 _KEPT_INFO = ("charge", "spin")
 _KEPT_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
 
@@ -56,6 +63,9 @@ class _Settings(NamedTuple):
     pressure: float
     max_steps: int
     sample_every: int
+    symmetric: bool
+    springs: bool
+    noise: float
 
 
 def relax(
@@ -68,6 +78,9 @@ def relax(
     pressure: float = 0.0,
     max_steps: int = 500,
     sample_every: int = 0,
+    symmetric: bool = False,
+    springs: bool = False,
+    noise: float = 1e-9,
     threads: int | None = None,
 ) -> Iterator[Relaxation]:
     """Streams one result per frame, in order. The frames are not changed, and fixed atoms are held.
@@ -79,12 +92,15 @@ def relax(
         fmax, smax: the largest force on an atom (eV/Å) and stress component (eV/Å³) that may remain.
         pressure: in eV/Å³.
         sample_every: keep a structure in `path` after every so many steps; 0 keeps none.
+        symmetric: make each frame exactly symmetric, and give `evaluate` its symmetry with the cells.
+        springs: plan steps with a model of springs. That saves up to half of them, at 5 µs per atom and step.
+        noise: the potential's rounding error, in eV/atom.
     """
     if task not in get_args(Task):
         raise InputError(f"The task must be one of {', '.join(get_args(Task))}, not {task!r}.")
     if not (fmax > 0 and smax > 0 and max_steps >= 0 and sample_every >= 0 and np.isfinite(pressure)):
         raise InputError("fmax and smax must be positive, the steps not negative, and the pressure finite.")
-    settings = _Settings(task, fmax, smax, pressure, max_steps, sample_every)
+    settings = _Settings(task, fmax, smax, pressure, max_steps, sample_every, symmetric, springs, noise)
     for window in batches([frames] if isinstance(frames, Atoms) else frames, _WINDOW_ATOMS, Atoms.copy):
         yield from _relax_window(evaluate, window, settings, thread_count(threads))
 
@@ -144,16 +160,19 @@ class _State(NamedTuple):
 
 class _Group:
     def __init__(self, evaluate: Evaluate, frames: list[Atoms], settings: _Settings, threads: int) -> None:
+        self.symmetries = []
+        if settings.symmetric:
+            pairs = [made_symmetric(atoms, settings.task in ("cell", "shape", "full")) for atoms in frames]
+            frames, self.symmetries = [atoms for atoms, _ in pairs], [found for _, found in pairs]
         self.evaluate, self.frames, self.settings, self.threads = evaluate, frames, settings, threads
         self.cells, self.size = Cells.of(frames), len(frames[0])
         if settings.task != "positions" and not self.cells.periodic.all():
             raise InputError("Only a structure that is periodic in all three directions has a cell to relax.")
-        self.fixed = np.array([fixed_atoms(atoms) for atoms in frames]) | (
-            settings.task in ("volume", "cell")
-        )
+        self.fixed = np.array([fixed_axes(atoms) for atoms in frames]) | (settings.task in ("volume", "cell"))
         self.partly_fixed = (self.fixed.any(axis=2) != self.fixed.all(axis=2)).any()
         # A strain times this length is about as stiff as a displacement.
         self.length = 2 * np.sqrt(self.size)
+        self.largest = np.maximum(_MAX_GROWTH * self.cells.volumes, _GAS * self.size)
 
     def run(self) -> Iterator[tuple[int, Relaxation]]:
         count, settings = len(self.frames), self.settings
@@ -162,6 +181,7 @@ class _Group:
         optimiser = BatchedLBFGS.start(*state.gradients.shape)
         exits, shrink = _MAX_EXITS * state.outside, np.ones(count)
         paths: list[list[Atoms]] = [[] for _ in range(count)]
+        model, modelled = None, state.members
         for step in range(settings.max_steps + 1):
             left = exits >= _MAX_EXITS
             finished = left | state.converged | (step == settings.max_steps)
@@ -181,18 +201,39 @@ class _Group:
                 for row, member in enumerate(state.members):
                     paths[member].append(self._atoms(state, row))
 
-            moves = self._limit(optimiser.direction(state.gradients)) * shrink[:, None]
+            if settings.springs and self.size <= MAX_ATOMS and step % _SPRING_STEPS == 0:
+                cells = self._cells(state.members, state.positions, state.lattices)
+                model, modelled = Springs(cells, self.length), state.members
+            give_way = partial(self._give_way, state, model, modelled.searchsorted(state.members))
+            moves = self._limit(optimiser.direction(state.gradients, give_way)) * shrink[:, None]
             deformations = np.eye(3) + moves[:, -9:].reshape(-1, 3, 3) / self.length
             if settings.task == "shape":
                 deformations /= np.cbrt(np.linalg.det(deformations))[:, None, None]
             shifts = self._allowed(moves[:, :-9].reshape(-1, self.size, 3), state.members, state.lattices)
             positions = (state.positions + shifts) @ deformations
             trial = self._evaluate(state.members, positions, state.lattices @ deformations)
-            moved = ~trial.outside & (trial.enthalpies <= state.enthalpies + 1e-9 * self.size)
-            optimiser.learn(moved, moves, trial.gradients - state.gradients)
+            moved = ~trial.outside & (trial.enthalpies <= state.enthalpies + settings.noise * self.size)
+            optimiser.learn(moved, moves, trial.gradients - state.gradients, give_way)
             exits, shrink = exits + trial.outside, np.where(moved, np.minimum(1, 4 * shrink), shrink / 3)
             for kept, new in zip(state, trial, strict=True):
                 kept[moved] = new[moved]
+
+    def _give_way(
+        self, state: _State, model: Springs | None, rows: np.ndarray, pulls: np.ndarray
+    ) -> np.ndarray:
+        if model is None:
+            return pulls / _STIFFNESS
+        moves = model.give_way(rows, pulls)
+        shifts = self._allowed(moves[:, :-9].reshape(-1, self.size, 3), state.members, state.lattices)
+        strains = moves[:, -9:].reshape(-1, 3, 3)
+        return np.hstack([shifts.reshape(len(rows), -1), self._free((strains + strains.mT) / 2)])
+
+    def _free(self, tensors: np.ndarray) -> np.ndarray:
+        """(n, 9) the part of each strain or stress (n, 3, 3) that the task may change."""
+        if self.settings.task in ("volume", "shape"):
+            mean = np.trace(tensors, axis1=1, axis2=2)[:, None, None] / 3 * np.eye(3)
+            tensors = mean if self.settings.task == "volume" else tensors - mean
+        return tensors.reshape(-1, 9) * (self.settings.task != "positions")
 
     def _limit(self, moves: np.ndarray) -> np.ndarray:
         distance = np.linalg.norm(moves[:, :-9].reshape(-1, self.size, 3), axis=2).max(axis=1)
@@ -205,26 +246,27 @@ class _Group:
             return np.einsum("cia,ciab->cib", vectors, free_directions(self.fixed[members], lattices))
         return vectors * ~self.fixed[members]
 
-    def _evaluate(self, members: np.ndarray, positions: np.ndarray, lattices: np.ndarray) -> _State:
-        settings, count = self.settings, len(members)
+    def _cells(self, members: np.ndarray, positions: np.ndarray, lattices: np.ndarray) -> Cells:
         numbers = self.cells.numbers.reshape(-1, self.size)[members].ravel()
-        starts = self.cells.starts[: count + 1]
-        cells = Cells(numbers, positions.reshape(-1, 3), lattices, self.cells.periodic[members], starts)
+        starts, periodic = self.cells.starts[: len(members) + 1], self.cells.periodic[members]
+        symmetries = [self.symmetries[member] for member in members] if self.symmetries else ()
+        return Cells(numbers, positions.reshape(-1, 3), lattices, periodic, starts, symmetries)
+
+    def _evaluate(self, members: np.ndarray, positions: np.ndarray, lattices: np.ndarray) -> _State:
+        settings, count, cells = self.settings, len(members), self._cells(members, positions, lattices)
         out, volumes = self.evaluate(cells, self.threads), cells.volumes
         energies, forces = np.array(out.energies, float), np.array(out.forces, float).reshape(count, -1, 3)
         stresses = out.virials / volumes[:, None]
 
-        excess = (stresses[:, VOIGT] + settings.pressure * np.eye(3)) * (settings.task != "positions")
-        if settings.task in ("volume", "shape"):
-            mean = np.trace(excess, axis1=1, axis2=2)[:, None, None] / 3 * np.eye(3)
-            excess = mean if settings.task == "volume" else excess - mean
-        excess, pulls = excess.reshape(count, 9), self._allowed(forces, members, lattices)
+        excess = self._free(stresses[:, VOIGT] + settings.pressure * np.eye(3))
+        pulls = self._allowed(forces, members, lattices)
         gradients = np.hstack([-pulls.reshape(count, -1), excess * volumes[:, None] / self.length])
         converged = np.linalg.norm(pulls, axis=2).max(axis=1) < settings.fmax
         converged &= np.abs(excess).max(axis=1) < settings.smax
 
         reasons = np.full(count, "", object)
         reasons[~np.isfinite(energies + gradients.sum(axis=1))] = "its energy or forces are not finite"
+        reasons[volumes > self.largest[members]] = "its cell expands without end"
         reasons[list(out.outside)] = list(out.outside.values())
         grades = np.full(count, np.nan) if out.grades is None else out.grades
         enthalpies = energies + settings.pressure * volumes

@@ -29,6 +29,7 @@ class BatchedEngine(PotentialEngine):
     in_process: ClassVar[bool] = True
     honours: ClassVar[frozenset[str]] = frozenset({"open"})
     batch_atoms: ClassVar[int] = 1024
+    relaxer_options: ClassVar[dict[str, Any]] = {}
 
     max_force: float = 3e-3
     max_stress: float = 5e-5
@@ -121,7 +122,7 @@ class BatchedEngine(PotentialEngine):
 
         ends = relaxation.relax(
             self.guarded, frames, cast(relaxation.Task, task), fmax=self.max_force, smax=self.max_stress,
-            max_steps=self.max_steps, sample_every=every, threads=threads,
+            max_steps=self.max_steps, sample_every=every, threads=threads, **self.relaxer_options,
         )  # fmt: skip
         return [
             result(end.atoms, path=tuple(map(result, end.path)), steps=end.steps + 1)

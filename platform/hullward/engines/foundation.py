@@ -1,0 +1,90 @@
+"""The foundation potential as an engine."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import BaseCalculator
+from ase.stress import full_3x3_to_voigt_6_stress
+
+from hullward import foundation
+from hullward.crystals.batches import Cells
+from hullward.crystals.forces import Evaluations
+from hullward.engines.batched import BatchedEngine
+from hullward.engines.processes import usable_cores
+from hullward.errors import InputError
+from hullward.foundation.weights import SHA256
+
+# Of the sum of two covalent radii. The shortest real bonds, such as Cr≣Cr and that in uranyl, are above 0.6.
+_COLLAPSED = 0.55
+
+
+@dataclass(frozen=True, kw_only=True)
+class Foundation(BatchedEngine):
+    """Nequix-OAM-1, or the Nequix network in the one `.nqx` file in `files`. `digest` is that file's SHA-256.
+
+    The default weights give the Materials Project's uncorrected energies. Other weights have no scale
+    unless `energy_scale` declares one.
+    """
+
+    name: ClassVar[str] = "foundation"
+    suffixes: ClassVar[tuple[str, ...]] = (".nqx",)
+    batch_atoms: ClassVar[int] = 256
+    relaxer_options: ClassVar[dict[str, Any]] = {"symmetric": True, "springs": True, "noise": 2e-6}
+
+    files: list[str] = field(default_factory=list)
+    digest: str = SHA256
+    max_force: float = 5e-3
+    max_stress: float = 2e-4
+
+    @classmethod
+    def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "Foundation":
+        given = options.pop("files", [])
+        files = [str(Path(file).resolve()) for file in ([given] if isinstance(given, str | Path) else given)]
+        if len(files) > 1:
+            raise InputError(f"the engine foundation takes one file of weights, not {len(files)}")
+        digest = foundation.load_network(*files).sha256
+        scale = {"energy_scale": "mp-uncorrected"} if digest == SHA256 else {}
+        return cls._from_preset(preset, scale, options, {"files": files, "digest": digest})
+
+    @cached_property
+    def network(self) -> "foundation.Network":
+        network = foundation.load_network(*self.files)
+        if network.sha256 != self.digest:
+            raise InputError(f"{self.files[0]} has changed since this work was set up")
+        return network
+
+    @property
+    def title(self) -> str:
+        return self.network.name
+
+    @property
+    def elements(self) -> tuple[str, ...]:
+        return self.network.elements
+
+    def physics(self) -> dict[str, Any]:
+        return {"model": self.title, "sha256": self.digest}
+
+    def check(self, elements: Iterable[str]) -> None:
+        self._require_elements(elements)
+
+    def _require_elements(self, elements: Iterable[str]) -> None:
+        self.network.species(Atoms(list(elements)).numbers)
+
+    def static_cost(self, atoms: Atoms) -> float:
+        return 1.5e-4 * (len(atoms) + 2)
+
+    def evaluate(self, cells: Cells, threads: int) -> Evaluations:
+        out = self.network.evaluate(cells, threads)
+        collapsed = np.flatnonzero(np.minimum.reduceat(out.nearest, cells.starts[:-1]) < _COLLAPSED)
+        outside = dict.fromkeys(collapsed.tolist(), "two of its atoms are closer than any real bond")
+        return Evaluations(
+            cells.sum(out.energies), out.forces, full_3x3_to_voigt_6_stress(out.virials), outside
+        )
+
+    def as_calculator(self) -> BaseCalculator:
+        return foundation.FoundationCalculator(*self.files, threads=usable_cores())
