@@ -55,9 +55,9 @@ def test_symmetry_changes_no_result_in_any_space_group():
     network, radii = load_network(NETWORKS / "normed.nqx"), hard_radii(["Al", "O"])
     formulas = [
         (("Al", n), ("O", m))
-        for n, m in [(1, 1), (2, 4), (3, 6), (6, 6), (4, 4), (4, 8), (16, 16), (8, 12), (16, 32)]
+        for n, m in [(1, 1), (2, 4), (3, 6), (6, 6), (4, 4), (4, 8), (9, 9), (8, 12), (8, 24), (16, 32)]
     ]
-    seeds = {seed.group: seed for seed in reversed(list(crystal_seeds(formulas)))}
+    seeds = {seed.group: seed for seed in crystal_seeds(formulas)}
     assert len(seeds) == 230
     pairs = []
     for seed in seeds.values():

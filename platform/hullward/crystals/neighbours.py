@@ -101,6 +101,13 @@ class Neighbours:
         return True
 
 
+def reduced_lattice(lattice: np.ndarray) -> np.ndarray:
+    """The shortest three vectors that span the same lattice."""
+    reduced = np.array([lattice], float)
+    _reduce(reduced, np.zeros((1, 3, 3)), np.ones((1, 3), bool))
+    return reduced[0]
+
+
 class _Grid(NamedTuple):
     """Per cell: the corner of its bins, bins per Å, bins per axis, and the number of its first bin."""
 

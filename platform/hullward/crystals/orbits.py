@@ -1,15 +1,26 @@
-"""Which atoms of a crystal are equivalent, for potentials that compute each orbit only once."""
+"""Which atoms of a small crystal are equivalent, found quickly enough to ask for each of many thousands.
 
+spglib also works out a standard setting, which takes up to 20 ms for a cubic cell of ten atoms: far more than
+the foundation potential needs to relax it. Here the operations alone are found, in about 0.5 ms.
+"""
+
+import itertools
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import spglib
 from ase import Atoms
 
-from hullward.crystals.symmetry import operations
-from hullward.lanes import kernel
+from hullward.crystals.neighbours import reduced_lattice
+from hullward.crystals.symmetry import EXACT, RELAXED, symmetry
+from hullward.lanes import kernel, routine
 
-MAX_ATOMS = 400
-"""In a larger cell, finding the symmetry takes longer than it is likely to save."""
+MAX_ATOMS = 200
+"""A larger cell is taken to have no symmetry."""
+
+_VECTORS = np.array([vector for vector in itertools.product((1, 0, -1), repeat=3) if any(vector)], float)
+_ROUNDING = 1e-9  # Å
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,34 +36,80 @@ class Operations:
     images: np.ndarray
 
 
-def made_symmetric(atoms: Atoms, change_cell: bool = True) -> tuple[Atoms, Operations]:
-    """A copy that has, to rounding, the symmetry that `atoms` has within spglib's tolerance.
+def made_symmetric(
+    atoms: Atoms, tolerance: float = EXACT, change_cell: bool = True
+) -> tuple[Atoms, Operations]:
+    """A copy that has, to rounding, the symmetry that `atoms` has within `tolerance` (Å), and that symmetry.
 
-    Without `change_cell`, only the operations that the cell has exactly are kept.
+    Without `change_cell`, only the operations that the cell has exactly are kept. A structure with open
+    boundaries or held atoms is left as it is.
     """
     atoms, count = atoms.copy(), len(atoms)
-    if count > MAX_ATOMS or atoms.constraints or not atoms.pbc.all():
-        return atoms, Operations(np.eye(3)[None], np.arange(count)[None])
-    rotations, translations = operations(atoms)
-    cell = atoms.cell.array
-    metrics = rotations.mT @ (cell @ cell.T) @ rotations
-    if change_cell:
-        # The least stretch that gives the cell the mean of these metrics.
-        inverse = np.linalg.inv(cell)
-        squares, axes = np.linalg.eigh(inverse @ metrics.mean(axis=0) @ inverse.T)
-        symmetric = cell @ (axes * np.sqrt(squares)) @ axes.T
-    else:
-        exact = np.abs(metrics - cell @ cell.T).max(axis=(1, 2)) < 1e-11 * np.abs(metrics).max()
-        rotations, translations, symmetric = rotations[exact], translations[exact], cell
-    fractional = atoms.positions @ np.linalg.inv(cell)
-    images, misses = np.empty((len(rotations), count), np.int64), np.empty((len(rotations), count, 3))
-    _match(fractional @ rotations.mT + translations[:, None], fractional, atoms.numbers, cell, images, misses)
-    # The translations are no more exact than the positions: each is that which moves the atoms least.
-    misses -= misses.mean(axis=1, keepdims=True)
-    np.add.at(fractional, images, misses / len(rotations))
-    atoms.cell, atoms.positions = symmetric, fractional @ symmetric
-    first = np.argsort((rotations != np.eye(3)).any(axis=(1, 2)), kind="stable")
-    return atoms, Operations(symmetric.T @ rotations[first] @ np.linalg.inv(symmetric.T), images[first])
+    if count <= MAX_ATOMS and not atoms.constraints and atoms.pbc.all():
+        # What fits within the tolerance need not be a group, and then a stricter one decides.
+        for limit in tolerance, tolerance / 3, tolerance / 10:
+            if found := _symmetrise(atoms, limit, limit if change_cell else _ROUNDING):
+                return atoms, found
+    return atoms, Operations(np.eye(3)[None], np.arange(count)[None])
+
+
+def _symmetrise(atoms: Atoms, tolerance: float, cell_tolerance: float) -> Operations | None:
+    """Moves the atoms, unless the operations found are no group."""
+    cell = reduced_lattice(atoms.cell.array)
+    inverse, kinds = np.linalg.inv(cell), atoms.numbers.astype(float)
+    for trait, scale in ("initial_magmoms", np.pi), ("initial_charges", np.e):
+        if trait in atoms.arrays:
+            kinds += scale * atoms.arrays[trait].reshape(len(atoms), -1).sum(axis=1).round(3)
+    sites, turns = atoms.positions @ inverse, _lattice_turns(cell, cell_tolerance)
+    alike = kinds[:, None] == kinds
+    targets = np.flatnonzero(alike[alike.sum(axis=1).argmin()])
+
+    def matches(moved: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        images = np.empty((len(moved), len(atoms)), np.int64)
+        _match(moved, sites, kinds, cell, goals, targets[0], tolerance, images)
+        return images
+
+    shifts = matches(np.repeat(sites[None], len(targets), axis=0), targets[:, None].copy())
+    images = matches(sites @ turns, np.tile(targets, (len(turns), 1)))
+    shifts, turns, images = shifts[shifts[:, -1] >= 0], turns[images[:, -1] >= 0], images[images[:, -1] >= 0]
+
+    def misses(turned: np.ndarray, onto: np.ndarray) -> np.ndarray:
+        """How far each atom's image is from its site, under the translation that fits best."""
+        gaps = turned - sites[onto]
+        gaps -= gaps[:, targets[:1]]
+        gaps -= np.rint(gaps)
+        return gaps - gaps.mean(axis=1, keepdims=True)
+
+    np.add.at(sites, shifts, misses(sites, shifts) / len(shifts))
+    np.add.at(sites, images, misses(sites @ turns, images) / len(images))
+    # The least stretch that gives the cell the mean of the turned metrics.
+    squares, axes = np.linalg.eigh(inverse @ (turns @ cell @ cell.T @ turns.mT).mean(axis=0) @ inverse.T)
+    stretch = (axes * np.sqrt(squares)) @ axes.T if cell_tolerance > _ROUNDING else np.eye(3)
+    cell = cell @ stretch
+    rotations = (np.linalg.inv(cell) @ turns @ cell).mT
+    errors = misses(sites, shifts), misses(sites @ turns, images), rotations @ rotations.mT - np.eye(3)
+    if max(np.abs(error).max() for error in errors) > _ROUNDING:
+        return None
+    atoms.cell, atoms.positions = atoms.cell.array @ stretch, sites @ cell
+    return Operations(np.tile(rotations, (len(shifts), 1, 1)), shifts[:, images].reshape(-1, len(atoms)))
+
+
+def _lattice_turns(cell: np.ndarray, tolerance: float) -> np.ndarray:
+    """(n, 3, 3) the other sets of vectors, in terms of a reduced cell's, that have its lengths and angles."""
+    vectors, metric = _VECTORS @ cell, cell @ cell.T
+    products, lengths = vectors @ vectors.T, np.sqrt(metric.diagonal())
+    a, b, c = (
+        np.flatnonzero(np.abs(np.sqrt(products.diagonal()) - length) <= tolerance) for length in lengths
+    )
+
+    def fits(i: int, j: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.abs(products[first[:, None], second] - metric[i, j]) <= tolerance * (
+            lengths[i] + lengths[j]
+        )
+
+    i, j, k = (fits(0, 1, a, b)[:, :, None] & fits(0, 2, a, c)[:, None] & fits(1, 2, b, c)).nonzero()
+    turns = _VECTORS[np.column_stack([a[i], b[j], c[k]])]
+    return turns[np.argsort((turns != np.eye(3)).any(axis=(1, 2)), kind="stable")]
 
 
 @kernel
@@ -61,28 +118,86 @@ def _match(
     sites: np.ndarray,
     kinds: np.ndarray,
     cell: np.ndarray,
+    goals: np.ndarray,
+    anchor: int,
+    tolerance: float,
     images: np.ndarray,
-    misses: np.ndarray,
 ) -> None:
-    """For each `moved` atom, the nearest site of its kind, and by how much it misses that, in fractions."""
-    for operation in range(len(moved)):
-        for atom in range(len(sites)):
-            least = np.inf
-            for site in range(len(sites)):
-                if kinds[site] != kinds[atom]:
-                    continue
-                a = moved[operation, atom, 0] - sites[site, 0]
-                b = moved[operation, atom, 1] - sites[site, 1]
-                c = moved[operation, atom, 2] - sites[site, 2]
-                a, b, c, squared = a - np.rint(a), b - np.rint(b), c - np.rint(c), 0.0
-                for axis in range(3):
-                    squared += (a * cell[0, axis] + b * cell[1, axis] + c * cell[2, axis]) ** 2
-                if squared < least:
-                    least, images[operation, atom] = squared, site
-                    misses[operation, atom, 0], misses[operation, atom, 1], misses[operation, atom, 2] = (
-                        a,
-                        b,
-                        c,
-                    )
-                    if squared < 1e-4:
-                        break
+    """Slides each set of `moved` atoms so that `anchor` is on one of its `goals`, until all lie on sites.
+
+    The sites that they then lie on go to `images`. Its last column is −1 where no goal gives a match.
+    """
+    for row in range(len(moved)):
+        for goal in goals[row]:
+            images[row, -1] = -1
+            for atom in range(len(sites)):
+                a = moved[row, atom, 0] - moved[row, anchor, 0] + sites[goal, 0]
+                b = moved[row, atom, 1] - moved[row, anchor, 1] + sites[goal, 1]
+                c = moved[row, atom, 2] - moved[row, anchor, 2] + sites[goal, 2]
+                images[row, atom] = _site_at(a, b, c, kinds[atom], sites, kinds, cell, tolerance)
+                if images[row, atom] < 0:
+                    break
+            if images[row, -1] >= 0:
+                break
+
+
+@routine
+def _site_at(
+    a: float,
+    b: float,
+    c: float,
+    kind: float,
+    sites: np.ndarray,
+    kinds: np.ndarray,
+    cell: np.ndarray,
+    tolerance: float,
+) -> int:
+    for site in range(len(sites)):
+        if kinds[site] == kind:
+            da, db, dc = a - sites[site, 0], b - sites[site, 1], c - sites[site, 2]
+            da, db, dc, squared = da - np.rint(da), db - np.rint(db), dc - np.rint(dc), 0.0
+            for axis in range(3):
+                squared += (da * cell[0, axis] + db * cell[1, axis] + dc * cell[2, axis]) ** 2
+            if squared <= tolerance * tolerance:
+                return site
+    return -1
+
+
+def smallest_cell(atoms: Atoms, tolerance: float = RELAXED) -> tuple[Atoms, Operations]:
+    """A primitive cell with short vectors and exact symmetry, oriented like `atoms`, with no `info`."""
+    bare = Atoms(atoms.numbers, atoms.positions, cell=reduced_lattice(atoms.cell.array), pbc=True)
+    bare, found = made_symmetric(bare, tolerance)
+    shifts = found.images[np.abs(found.rotations - np.eye(3)).max(axis=(1, 2)) < 1e-6]
+    if len(shifts) == 1:
+        return bare, found
+    # Euclid's algorithm finds a basis of all translations, counted in parts of the old vectors.
+    sites = bare.get_scaled_positions()
+    rows = np.rint(len(shifts) * np.vstack([np.eye(3), sites[shifts[:, 0]] - sites[0]])).astype(int)
+    for axis in range(3):
+        while np.count_nonzero(rest := rows[axis:, axis]) > 1 or not rest[0]:
+            least = axis + np.where(rest, np.abs(rest), np.inf).argmin()
+            rows[[axis, least]] = rows[[least, axis]]
+            rows[axis + 1 :] -= np.outer(rows[axis + 1 :, axis] // rows[axis, axis], rows[axis])
+    kept, cell = np.unique(shifts.min(axis=0)), rows[:3] / len(shifts) @ bare.cell.array
+    return smallest_cell(Atoms(bare.numbers[kept], bare.positions[kept], cell=cell), tolerance)
+
+
+def space_group_of(atoms: Atoms, tolerance: float = RELAXED) -> tuple[int, str]:
+    """The number and the short symbol of a crystal's space group, within `tolerance` (Å)."""
+    if len(atoms) <= MAX_ATOMS:
+        crystal, found = smallest_cell(atoms, tolerance)
+        cell, inverse = crystal.cell.array, np.linalg.inv(crystal.cell.array)
+        rotations = np.rint(inverse.T @ found.rotations @ cell.T).astype("intc")
+        translations = (
+            crystal.positions[found.images[:, 0]] - found.rotations @ crystal.positions[0]
+        ) @ inverse
+        if named := _group_with(rotations, translations % 1, cell):
+            return named
+    whole = symmetry(atoms, tolerance)
+    return int(whole.number), whole.international
+
+
+def _group_with(rotations: np.ndarray, translations: np.ndarray, cell: np.ndarray) -> tuple[int, str] | None:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        kind = spglib.get_spacegroup_type_from_symmetry(rotations, translations, cell, EXACT)
+    return (int(kind.number), kind.international_short) if kind else None

@@ -162,7 +162,8 @@ class _Group:
     def __init__(self, evaluate: Evaluate, frames: list[Atoms], settings: _Settings, threads: int) -> None:
         self.symmetries = []
         if settings.symmetric:
-            pairs = [made_symmetric(atoms, settings.task in ("cell", "shape", "full")) for atoms in frames]
+            change_cell = settings.task in ("cell", "shape", "full")
+            pairs = [made_symmetric(atoms, change_cell=change_cell) for atoms in frames]
             frames, self.symmetries = [atoms for atoms, _ in pairs], [found for _, found in pairs]
         self.evaluate, self.frames, self.settings, self.threads = evaluate, frames, settings, threads
         self.cells, self.size = Cells.of(frames), len(frames[0])
