@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -237,7 +237,10 @@ class Engine(ABC):
 
     def check_structure(self, atoms: Atoms, task: Task = "static") -> None:
         """Raise an error if the structure states something that this engine or task would ignore."""
-        refuse_others(atoms, self.honours, self.name)
+        self._refuse(atoms, task, self.honours)
+
+    def _refuse(self, atoms: Atoms, task: Task, honoured: Collection[str]) -> None:
+        refuse_others(atoms, honoured, self.name)
         if task in ("volume", "full") and not atoms.pbc.all():
             formula = atoms.get_chemical_formula()
             raise InputError(f"{formula} has open boundaries, so only its positions can be relaxed")

@@ -1,9 +1,11 @@
 """Any ASE calculator as an engine, and atomate2's force fields."""
 
-import hashlib
+import glob
 import json
+import os
 import pkgutil
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
@@ -15,28 +17,75 @@ from ase import Atoms
 from ase.calculators.calculator import get_calculator_class
 from ase.stress import full_3x3_to_voigt_6_stress
 
+from hullward.crystals.formulas import ATOMIC_NUMBERS
 from hullward.engines.base import PotentialEngine, Result
+from hullward.engines.digests import file_digest
 from hullward.engines.processes import scratch_folder
 from hullward.errors import InputError, ProgramError
 
+# Arguments that name a setting or a place for output, even if a file or folder happens to have that name.
+_NEVER_A_MODEL = frozenset(
+    {"directory", "label", "txt", "logfile", "log_file", "tmp_dir", "xc", "device", "mode"}
+)
+_WORD_WITH_A_DOT_OR_SLASH = re.compile(r"""[^\s,;="']*[./][^\s,;="']*""")
 
-def file_digest(path: str | Path) -> str:
-    """A hash of a file's content, so that a method follows its potential and not the file's name."""
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except OSError as error:
-        raise ProgramError(f"cannot read the potential {path}: {error.strerror}") from None
+
+def _map_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    """`value` with every string or path in it, at any depth, replaced by `change(its key, it)`."""
+    if isinstance(value, dict):
+        return {name: _map_texts(item, change, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_texts(item, change, key) for item in value]
+    return change(key, os.fspath(value)) if isinstance(value, str | Path) else value
+
+
+def _find_models(arguments: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The arguments with each file, folder or pattern made absolute, and those paths.
+
+    A file can also be one word of a longer text, as in a line for LAMMPS.
+    """
+    found: list[str] = []
+
+    def absolute(text: str, exists: Callable[[str], object] = os.path.isfile) -> str:
+        path = os.path.expanduser(text)  # noqa: PTH111, as pathlib raises for a text that is no path
+        if not exists(path):
+            return text
+        found.append(str(Path(path).resolve()))
+        return found[-1]
+
+    def change(key: str, text: str) -> str:
+        if key in _NEVER_A_MODEL or text in ATOMIC_NUMBERS or len(text) > 4096:
+            return text
+        count, whole = len(found), absolute(text, _is_model)
+        if len(found) > count or key == "command":
+            return whole
+        return _WORD_WITH_A_DOT_OR_SLASH.sub(lambda word: absolute(word[0]), text)
+
+    return _map_texts(arguments, change), found
+
+
+def _is_model(path: str) -> bool:
+    is_pattern = "*" in path and "." in path and " " not in path
+    return os.path.isfile(path) or os.path.isdir(path) or (is_pattern and bool(glob.glob(path)))  # noqa: PTH112, PTH113, PTH207
+
+
+def _model_digest(path: str) -> str:
+    if "*" in path and not Path(path).exists():
+        return "+".join(map(file_digest, sorted(glob.glob(path))))  # noqa: PTH207
+    return file_digest(path)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Calculator(PotentialEngine):
     """`calculator` is a name that ASE knows (`emt`), or `module:callable`; it is called with `arguments`.
 
-    An argument that names a file counts by that file's content, kept in `digests`.
+    A file or folder that an argument names counts by its content. `digests` holds those hashes, by the
+    argument's name if it is just that path, and otherwise by the path. The calculator gets each structure
+    with its boundaries, charges, moments and `info`.
     """
 
     name: ClassVar[str] = "ase"
+    honours: ClassVar[frozenset[str]] = frozenset({"open", "charges", "charge", "spin"})
 
     calculator: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -45,40 +94,50 @@ class Calculator(PotentialEngine):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.calculator:
-            raise InputError(f"the engine {self.name} needs a calculator, as in --calculator NAME")
+            raise InputError(f"the engine {self.name} needs a calculator, such as {self.name}:NAME")
 
     @classmethod
     def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "Calculator":
         arguments = options.pop("arguments", {})
         if not isinstance(arguments, dict):
             raise InputError(f"""arguments must be a JSON object like {{"sigma": 2.5}}, not {arguments!r}""")
-        files = {
-            key: str(Path(value).resolve())
-            for key, value in arguments.items()
-            if isinstance(value, str | Path) and len(str(value)) < 256 and Path(value).is_file()
-        }
+        absolute, paths = _find_models(arguments)
         try:
-            plain = json.loads(json.dumps(arguments | files, allow_nan=False))
+            plain = json.loads(json.dumps(absolute, allow_nan=False))
         except (TypeError, ValueError) as error:
             raise InputError(f"a calculator's arguments must be plain JSON data: {error}") from None
-        digests = {key: file_digest(path) for key, path in files.items()}
+        names = {value: key for key, value in plain.items() if isinstance(value, str)}
+        digests = {names.get(path, path): _model_digest(path) for path in paths}
         return cls._from_preset(preset, {"arguments": plain, "digests": digests}, options)
 
     @property
     def title(self) -> str:
         return f"ase:{self.calculator}" if self.name == "ase" else self.calculator
 
+    @property
+    def _models(self) -> dict[str, str]:
+        """The digests by path."""
+        return {self.arguments.get(key, key): digest for key, digest in self.digests.items()}
+
     def physics(self) -> dict[str, Any]:
-        return {
-            "calculator": self.calculator,
-            "arguments": self.arguments | self.digests,
-            "scale": self.energy_scale,
-        }
+        models = self._models
+
+        def by_content(_key: str, text: str) -> str:
+            for path in sorted(models, key=len, reverse=True):
+                text = text.replace(path, models[path])
+            return text
+
+        arguments = _map_texts(self.arguments, by_content)
+        return {"calculator": self.calculator, "arguments": arguments, "scale": self.energy_scale}
+
+    def _check_models(self) -> None:
+        for path, digest in self._models.items():
+            if _model_digest(path) != digest:
+                raise InputError(f"{path} has changed since this work was set up")
 
     def check(self, elements: Iterable[str]) -> None:
-        for key, digest in self.digests.items():
-            if file_digest(self.arguments[key]) != digest:
-                raise InputError(f"{self.arguments[key]} has changed since this work was set up")
+        if "_instance" in self.__dict__:  # Making it checks them.
+            self._check_models()
         if lacking := {"energy", "forces", "stress"} - set(self._instance.implemented_properties):
             raise InputError(f"the calculator {self.calculator} gives no {' or '.join(sorted(lacking))}")
 
@@ -89,6 +148,7 @@ class Calculator(PotentialEngine):
 
     @cached_property
     def _instance(self) -> Any:
+        self._check_models()
         try:
             return self._make()
         except Exception as error:  # anyone's constructor may raise anything
@@ -113,24 +173,35 @@ class Calculator(PotentialEngine):
             return self._evaluate(atoms)
 
     def _evaluate(self, atoms: Atoms) -> Result:
-        periodic, calculator = atoms.copy(), self._instance
-        periodic.pbc = True
+        given, calculator = atoms.copy(), self._instance
+        given.constraints = []
         # CHGNet divides by a signed volume, which turns a left-handed cell's stress round.
         # The inverted cell spans the same lattice.
-        if periodic.cell.handedness < 0:
-            periodic.cell = -periodic.cell.array
-        stress = np.array(calculator.get_stress(periodic), float)
+        if given.cell.handedness < 0:
+            given.cell = -given.cell.array
+        # ASE reuses its last results for a structure that differs only in these.
+        state = [atoms.info.get(key) for key in ("charge", "spin")]
+        if state != self.__dict__.setdefault("state", state):
+            self.__dict__["state"], calculator.atoms, calculator.results = state, None, {}
+        stress = _stress(calculator, given)
         # Each further question would compare the whole structure with the last one.
         found = getattr(calculator, "results", {})
-        forces = found["forces"] if "forces" in found else calculator.get_forces(periodic)
+        forces = found["forces"] if "forces" in found else calculator.get_forces(given)
         energy = found.get("free_energy", found.get("energy"))
         return Result(
             atoms=atoms.copy(),
-            energy=float(calculator.get_potential_energy(periodic) if energy is None else energy),
+            energy=float(calculator.get_potential_energy(given) if energy is None else energy),
             forces=np.array(forces, float),
             stress=stress if stress.shape == (6,) else full_3x3_to_voigt_6_stress(stress),
             program=self._program,
         )
+
+
+def _stress(calculator: Any, atoms: Atoms) -> np.ndarray:
+    """For a structure that is open on all sides, the virial of its forces over the volume of its box."""
+    if atoms.pbc.any():
+        return np.array(calculator.get_stress(atoms), float)
+    return -atoms.positions.T @ calculator.get_forces(atoms) / (atoms.cell.volume or 1)
 
 
 @dataclass(frozen=True, kw_only=True)

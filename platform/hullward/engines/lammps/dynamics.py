@@ -7,7 +7,6 @@ import contextlib
 import socket
 import tempfile
 import weakref
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from ase import Atoms
 from ase.geometry import minkowski_reduce
 
 from hullward.crystals.forces import Evaluation
-from hullward.engines.lammps.engine import Lammps
+from hullward.engines.lammps.session import Session
 from hullward.errors import ProgramError
 
 SKIN = 1.6  # Å
@@ -26,14 +25,12 @@ _START_SECONDS = 120
 
 
 class LammpsForces:
-    """The `Forces` of an engine's potential for these atoms. The process ends when this object goes."""
+    """`Forces` from a session that holds these atoms. It answers nothing else, and ends with this object."""
 
-    def __init__(self, engine: Lammps, atoms: Atoms) -> None:
+    def __init__(self, session: Session, atoms: Atoms) -> None:
         stack = contextlib.ExitStack()
         self.close = weakref.finalize(self, stack.close)
-        own = replace(engine)  # A copy has no session yet, and this one will never answer anything else.
-        own.static(atoms)
-        self._session = own._session()
+        self._session = session
         stack.callback(self._session.close)
         # LAMMPS looks for the socket under /tmp/ipi_ and nowhere else. The folder keeps other users out.
         with (

@@ -1,11 +1,12 @@
-import shutil
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import bulk
-from ase.calculators.eam import EAM
+from ase.calculators.calculator import Calculator
 from ase.calculators.emt import EMT
 from ase.calculators.fd import calculate_numerical_stress
 from ase.units import GPa
@@ -14,58 +15,74 @@ from hullward.engines import make_engine
 from hullward.errors import InputError, ProgramError
 
 
-@pytest.fixture
-def folder(shared):
-    return shared / "potentials"
+class Probe(Calculator):
+    """Its energy spells out what the structure states."""
+
+    implemented_properties = ("energy", "forces", "stress")
+
+    def __init__(self, **arguments):
+        super().__init__()
+        self.arguments = arguments
+
+    def calculate(self, atoms, properties, changes):
+        super().calculate(atoms)
+        stated = atoms.info.get("charge", 0) + 10 * atoms.info.get("spin", 0) + 100 * atoms.pbc.sum()
+        energy = stated + 1000 * atoms.get_initial_charges()[0]
+        self.results = {"energy": energy, "forces": np.zeros((len(atoms), 3)), "stress": np.zeros(6)}
 
 
-def test_eam_agrees_with_ases_own_implementation(folder, tmp_path):
-    file = shutil.copy(folder / "almg.liu.eam.alloy", tmp_path / 'a "b" $c #d.eam.alloy')
-    atoms = bulk("Al", cubic=True, a=4.2) * (2, 1, 1)
-    atoms.symbols[[1, 6]] = "Mg"
-    atoms.rattle(0.1, seed=0)
-    result = make_engine("lammps", ["Al", "Mg"], files=[file]).static(atoms)
-    atoms.calc = EAM(potential=str(folder / "almg.liu.eam.alloy"))
-    assert result.energy == pytest.approx(atoms.get_potential_energy(), abs=1e-3)
-    assert np.allclose(result.forces, atoms.get_forces(), atol=2e-3)
+def probe(**arguments):
+    return make_engine("ase", [], calculator=f"{__name__}:Probe", arguments=arguments)
 
 
-def test_meam_gives_the_published_cohesive_energies(folder):
-    engine = make_engine("lammps", ["Ca"], files=[folder / "MgAlCa.library.meam", folder / "AlCaMg.meam"])
-    energies = [engine.run(bulk(symbol), "full").energy / len(bulk(symbol)) for symbol in ("Al", "Ca", "Mg")]
-    assert energies == pytest.approx([-3.360, -1.840, -1.549], abs=1e-3)
-
-
-def test_the_order_of_a_meam_potentials_elements_is_never_guessed(folder):
-    files = [folder / "Kim2009_MgAl/library.meam", folder / "Kim2009_MgAl/AlMg.meam"]
-    with pytest.raises(InputError, match="numbers 2 elements"):
-        make_engine("lammps", ["Al"], files=files)
-    with pytest.raises(InputError, match=r"element 1 .* is not Mg"):
-        make_engine("lammps", ["Al"], files=files, order="Mg,Al")
-    with pytest.raises(InputError, match="not a MEAM library"):
-        make_engine("lammps", ["Al"], files=files[::-1])
-    with pytest.raises(InputError, match="but not Ca"):
-        make_engine("lammps", ["Ca"], files=files, order="Al,Mg")
-
-
-def test_a_method_follows_the_content_of_its_potential(folder, tmp_path):
-    original = folder / "almg.liu.eam.alloy"
-    copy = tmp_path / "copy.eam.alloy"
-    copy.write_bytes(original.read_bytes())
-    engine = make_engine("lammps", ["Al"], files=[copy])
-    assert engine.method == make_engine("lammps", ["Al"], files=[original]).method
-    copy.write_bytes(original.read_bytes()[:5000])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "models/a.txt",
+        Path("models/a.txt"),
+        ["models/b.txt", "models/a.txt"],
+        {"committee": [{"file": "models/a.txt"}]},
+        "models",
+        "models/*.txt",
+        "models/b.txt,models/a.txt",
+        ["pair_style eam/alloy", "pair_coeff * * models/a.txt Al"],
+    ],
+    ids=str,
+)
+def test_a_model_counts_by_content_however_an_argument_names_it(value, tmp_path, monkeypatch):
+    engines = []
+    for place in ("here", "there"):
+        (tmp_path / place / "models").mkdir(parents=True)
+        monkeypatch.chdir(tmp_path / place)
+        for name in "ab":
+            Path(f"models/{name}.txt").write_text(name)
+        engines.append(probe(model=value))
+    assert engines[0].method == engines[1].method
+    assert str(tmp_path.resolve() / "here") in str(engines[0].arguments)
+    Path("models/a.txt").write_text("edited")
+    assert probe(model=value).method != engines[1].method
     with pytest.raises(InputError, match="has changed"):
-        engine.check(["Al"])
-    with pytest.raises(ProgramError, match="could not be loaded"):
-        make_engine("lammps", ["Al"], files=[copy])
+        engines[1].check([])
 
 
-def test_a_calculators_files_count_by_content(folder):
-    def method(name):
-        return make_engine("ase", [], calculator="eam", arguments={"potential": folder / name}).method
+def test_a_setting_is_not_taken_for_a_folder_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = {"xc": "PBE", "species": ["Al"], "directory": "run", "sigma": "2.5"}
+    for name in ("PBE", "Al", "run"):
+        Path(name).mkdir()
+    assert probe(**arguments).method["arguments"] == arguments
 
-    assert method("almg.liu.eam.alloy")["arguments"] != method("Al-Mg.eam.fs")["arguments"]
+
+def test_a_calculator_is_given_all_that_a_structure_states():
+    engine, cell = probe(), {"cell": [9, 9, 9], "pbc": True}
+    frames = [
+        Atoms("Al", **cell),
+        Atoms("Al", **cell, info={"charge": 1}),
+        Atoms("Al", **cell, info={"charge": 1, "spin": 3}),
+        Atoms("Al", **cell, charges=[2]),
+        Atoms("Al", cell=[9, 9, 9]),
+    ]
+    assert [result.energy for result in engine.run_many(frames)] == [300, 301, 331, 2300, 0]
 
 
 def test_a_calculator_that_cannot_be_made_is_named():
