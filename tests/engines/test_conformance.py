@@ -190,7 +190,7 @@ def test_one_failure_does_not_lose_the_batch(case):
 
 def test_fixed_atoms_are_held(case):
     engine, elements, _ = case
-    if engine.is_dft:
+    if engine.name == "qe":
         engine = load_engine(engine.spec | {"max_force": 0.3, "max_gain": 0.02})
     start = crystal(elements[1]) * (1, 1, 1 if engine.name == "qe" else 3)
     start.positions[-1] += 0.15
