@@ -5,6 +5,7 @@
 
 import base64
 import json
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -139,10 +140,12 @@ def _from_pymatgen(structure: Any, where: str) -> Atoms:
     atoms.info = {
         key: value for key, value in structure.properties.items() if key in ("name", "charge", "spin")
     }
-    stated = {"charges": [charge or 0 for charge in sites["charge"]]} if "charge" in sites else {}
+    stated = {"charges": [each or 0 for each in sites["charge"]]} if "charge" in sites else {}
     # Unless a charge was set, pymatgen gives the sum of the oxidation states, which are only bookkeeping.
-    if abs(structure.charge - sum(getattr(s, "oxi_state", 0) or 0 for s in structure.species)) > 1e-6:
-        stated["charge"] = structure.charge
+    with warnings.catch_warnings(action="ignore"):
+        charge = structure.charge
+    if abs(charge - sum(getattr(s, "oxi_state", 0) or 0 for s in structure.species)) > 1e-6:
+        stated["charge"] = charge
     if "selective_dynamics" in sites:
         stated["fixed"] = np.logical_not(sites["selective_dynamics"]).tolist()
     apply_extras(atoms, stated)

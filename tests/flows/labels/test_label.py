@@ -11,11 +11,13 @@ import psutil
 import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms
 
 from hullward.db import store
-from hullward.db.calculations import Calculation, labelled_atoms, method_id, save_work
+from hullward.db.calculations import ORDINARY, Calculation, labelled_atoms, method_id, save_work
 from hullward.db.claims import LEASE, Claims
 from hullward.db.structures import load_structures, save_structures
+from hullward.engines import make_engine, workers
 from hullward.errors import InputError
 from hullward.flows.label import LabelMaker, label_structures, split_by_cost
 from hullward.flows.run import run_flow
@@ -78,6 +80,99 @@ def test_a_relaxation_leaves_static_labels_on_its_end_and_its_path(db, troubled)
     assert reached[-1].get_volume() == pytest.approx(3.59**3 / 4, rel=0.01)
     assert label_structures(reached, troubled()).computed == 0
     assert db.origins.count_documents({"parent": label.structure}) == len(reached)
+
+
+@pytest.mark.parametrize(("pause", "runs"), [(0.0, 3), (0.3, 1)])
+def test_a_stored_relaxation_gives_its_steps_and_a_dear_one_is_not_repeated(db, troubled, calls, pause, runs):
+    start, engine = [bulk("Cu", a=4.6)], troubled(pause, max_stress=1e-6)
+    (identity,) = label_structures(start, engine, "volume").labels
+    first = store.load(Label, identity)
+    volumes = np.array(calls(), float)
+    assert first.steps == len(volumes) > 4
+    for every in (2, 2, 1, 1):
+        label_structures(start, engine, "volume", LabelMaker(every=every))
+        label = store.load(Label, identity)
+        path = list(load_structures(label.path))
+        assert [atoms.get_volume() for atoms in path] == pytest.approx(volumes[every:-1:every])
+        assert (label.energy, label.final_structure) == (first.energy, first.final_structure)
+    stored = label_structures(path, engine).atoms()
+    assert len(calls()) == runs * first.steps
+    assert [a.get_potential_energy() for a in stored] == pytest.approx(
+        list(map(EMT().get_potential_energy, path))
+    )
+
+
+def test_a_calculation_that_is_killed_from_outside_runs_again(db, troubled, calls, tmp_path):
+    frames = [bulk("Ni"), bulk("Cu")]
+    run = label_structures(frames, troubled())
+    assert (run.failed, run.computed, len(calls())) == ({"killed": 1}, 2, 3)
+    (tmp_path / "healed").touch()
+    again = label_structures(frames, troubled())
+    assert (again.failed, again.computed, len(again.labels)) == ({}, 1, 2)
+
+
+def test_small_batches_share_their_workers_until_the_settings_change(db, troubled, monkeypatch):
+    monkeypatch.setenv("HULLWARD_CORES", "1")
+    started, start = [], workers._Worker._start
+    monkeypatch.setattr(workers._Worker, "_start", lambda self: (start(self), started.append(self.process)))
+    for atoms in coppers(3):
+        assert label_structures([atoms], troubled()).computed == 1
+    assert len(started) == 1
+    monkeypatch.setenv("A_CALCULATORS_OWN_SETTING", "1")
+    label_structures([bulk("Cu")], troubled())
+    assert len(started) == 2 and started[0].poll() is not None
+
+
+def test_the_output_lines_up_with_the_input_and_keeps_its_keys(db, troubled, cli, tmp_path):
+    frames = [bulk(symbol, cubic=True) for symbol in ("Cu", "Pd", "Cu", "Al")]
+    frames[2].translate(frames[2].cell[0])
+    frames[3].rattle(0.05, seed=1)
+    frames[3].set_constraint(FixAtoms([1]))
+    for number, atoms in enumerate(frames):
+        atoms.info = {
+            "name": f"run {number}",
+            "label": "bulk",
+            "source": "thesis",
+            "temperature": 300 + number,
+        }
+        atoms.info["free_energy"] = 99.0
+        atoms.new_array("layer", np.arange(4))
+    ase.io.write(tmp_path / "in.xyz", frames)
+    engine = troubled()
+    options = ["--calculator", engine.calculator, "--set", f"arguments={json.dumps(engine.arguments)}"]
+    cli("label", tmp_path / "in.xyz", *options, "--task", "positions", "--out", tmp_path / "out.xyz")
+
+    written = ase.io.read(tmp_path / "out.xyz", ":")
+    for given, atoms in zip(frames, written, strict=True):
+        del given.info["free_energy"]
+        assert given.info.items() <= atoms.info.items() and atoms.arrays["layer"].tolist() == [0, 1, 2, 3]
+    assert (written[1].info["failure"], written[1].calc) == ("crash", None)
+    for atoms in (written[0], *written[2:]):
+        assert "free_energy" not in atoms.calc.results
+        assert atoms.get_potential_energy() == pytest.approx(EMT().get_potential_energy(atoms), abs=1e-6)
+    moved = np.linalg.norm(written[3].positions - frames[3].positions, axis=1)
+    assert moved[1] < 1e-7 and moved[[0, 2, 3]].min() > 0.01
+    assert written[3].constraints[0].index.tolist() == [1]
+    assert (
+        "is an input"
+        in cli("label", tmp_path / "in.xyz", *options, "--out", tmp_path / "in.xyz", fails=True).output
+    )
+
+
+def test_an_open_structure_is_computed_as_open_or_refused_before_any_work(db, troubled):
+    periodic = bulk("Cu", cubic=True)
+    cluster = periodic.copy()
+    cluster.pbc = False
+    energies = [
+        atoms.get_potential_energy() for atoms in label_structures([periodic, cluster], troubled()).atoms()
+    ]
+    assert energies == pytest.approx([EMT().get_potential_energy(atoms) for atoms in (periodic, cluster)])
+    assert db.labels.count_documents(ORDINARY) == 1
+    with pytest.raises(
+        InputError, match="structure 2: the engine qe cannot compute a structure that is not periodic"
+    ):
+        label_structures([periodic, cluster], make_engine("qe", ["Cu"]))
+    assert db.labels.count_documents({}) == 2
 
 
 def test_batches_follow_cost_and_jobs_do_not_grow_with_them(db, troubled):

@@ -1,6 +1,7 @@
 """EMT, but it records its calls, and misbehaves on certain elements."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -20,6 +21,8 @@ class Troubled(EMT):
         troubles = set() if (self.folder / "healed").exists() else set(atoms.symbols)
         if "Au" in troubles:
             os._exit(9)
+        if "Ni" in troubles:
+            os.kill(os.getpid(), signal.SIGKILL)
         if "Pt" in troubles:
             time.sleep(600)
         if "Pd" in troubles:
