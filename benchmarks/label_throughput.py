@@ -3,7 +3,8 @@
     python benchmarks/label_throughput.py [--size 10000] [--peer-size 100]
 
 It works in a database of its own, which it drops. Imports are left out of both timings; the start of
-our worker processes is counted.
+our worker processes is counted. The last line is what flow and database add to a relaxation of ten atoms
+by an engine that runs in batches, as an MTP does.
 """
 
 import argparse
@@ -17,8 +18,11 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import psutil
 from ase.build import bulk
 from ase.calculators.calculator import Calculator
+
+from hullward.engines import Engine, Result
 
 SHIFTS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
@@ -41,6 +45,42 @@ class Repulsion(Calculator):
             "forces": pulls.sum(axis=(1, 2)),
             "stress": stress.flat[[0, 4, 8, 5, 2, 1]],
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instant(Engine):
+    """A stand-in that costs nothing: each of its relaxations just shifts the atoms."""
+
+    name = "instant"
+    in_process = True
+
+    def physics(self):
+        return {}
+
+    def check(self, elements):
+        pass
+
+    def static(self, atoms):
+        return Result(atoms, 1.0, atoms.positions, np.ones(6), self.name)
+
+    def run_many(self, frames, task="static", every=0):
+        for atoms in frames:
+            atoms.positions += 0.01
+            yield self.static(atoms)
+
+
+def overhead(count, database):
+    """CPU milliseconds per relaxation in this process and in the server. Each cell has other elements."""
+    from hullward.flows.label import label_structures
+
+    random, frames = np.random.default_rng(0), [bulk("Al").repeat((5, 2, 1)) for _ in range(count)]
+    for atoms in frames:
+        atoms.numbers = random.integers(3, 80, 4).repeat([1, 1, 2, 6])
+        atoms.rattle(0.05, rng=random)
+    server = psutil.Process(database.command("serverStatus")["pid"])
+    start = np.array([time.process_time(), sum(server.cpu_times()[:2])])
+    label_structures(frames, Instant(), "full")
+    return 1000 * ([time.process_time(), sum(server.cpu_times()[:2])] - start) / count
 
 
 def structures(count):
@@ -110,5 +150,7 @@ if __name__ == "__main__":
         if arguments.peer_size:
             peer = atomate2(frames[: arguments.peer_size])
             print(f"atomate2: {peer:.1f} labels/s; hullward is {rate / peer:.0f} times as fast")
+        here, server = overhead(arguments.size, opened)
+        print(f"flow and database per batched relaxation: {here:.2f} ms here, {server:.2f} ms in mongod")
     finally:
         opened.client.drop_database(opened.name)

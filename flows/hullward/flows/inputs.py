@@ -16,10 +16,11 @@ import numpy as np
 from ase import Atoms
 from jobflow import Flow, Job, OutputReference
 from monty.json import MSONable
+from pydantic import BaseModel
 
+from hullward.crystals.checks import PARTIAL, check_structure
 from hullward.crystals.extras import apply_extras
-from hullward.db.structures import geometry, load_structure_list, save_structure_list, to_atoms
-from hullward.engines.checks import PARTIAL, check_structure
+from hullward.db.structures import geometry, load_listed, save_structure_list, to_atoms
 from hullward.errors import InputError
 
 # A pymatgen Structure, Atoms, the id of a stored structure or list of them, or another job's output: one
@@ -64,11 +65,12 @@ class Argument(MSONable):
 def given_structures(argument: Structures) -> list[Atoms]:
     """The checked structures that a job was given, in order, each with its `info["name"]` if it has one."""
     found: list[Atoms] = []
-    for member in _members(argument):
-        if isinstance(member, str):
-            found += load_structure_list(member)
+    for kind, group in groupby(_members(argument), type):
+        members: list[Any] = list(group)
+        if issubclass(kind, str):
+            found += load_listed(members)
         else:
-            found += member.unpack() if isinstance(member, Carried) else [member]
+            found += (atoms for each in members for atoms in each.unpack()) if kind is Carried else members
     return found
 
 
@@ -100,16 +102,9 @@ def _flattened(given: Structures) -> Iterator[Any]:
         yield given
     elif isinstance(given, Argument):
         yield from _flattened(given.parts)
-    elif (inner := _field(given, "structures")) is not None or (
-        inner := _field(given, "structure")
-    ) is not None:
+    elif (inner := _held(given)) is not None:
         yield from _flattened(inner)
-    # Documents can be iterated over too, field by field.
-    elif (
-        isinstance(given, Iterable)
-        and not isinstance(given, Mapping | bytes)
-        and not hasattr(given, "model_dump")
-    ):
+    elif isinstance(given, Iterable) and not isinstance(given, Mapping | bytes | BaseModel):
         for member in given:
             yield from _flattened(member)
     else:
@@ -119,8 +114,13 @@ def _flattened(given: Structures) -> Iterator[Any]:
         )
 
 
-def _field(document: Any, name: str) -> Any:
-    return document.get(name) if isinstance(document, Mapping) else getattr(document, name, None)
+def _held(document: Any) -> Any:
+    """The structures that another job's output holds, if any."""
+    for name in ("structures", "structure"):
+        held = document.get(name) if isinstance(document, Mapping) else getattr(document, name, None)
+        if held is not None:
+            return held
+    return None
 
 
 def _from_pymatgen(structure: Any, where: str) -> Atoms:

@@ -9,6 +9,7 @@ from ase import Atoms
 from ase.data import chemical_symbols
 from jobflow import Flow, Job, Maker, OutputReference, Response, job
 
+from hullward.crystals.checks import check_structure
 from hullward.db import store
 from hullward.db.calculations import (
     Calculation,
@@ -25,7 +26,6 @@ from hullward.db.calculations import (
 from hullward.db.labelling import compute_missing
 from hullward.db.structures import load_structures, save_structures
 from hullward.engines import Engine, Task
-from hullward.engines.checks import check_structure
 from hullward.errors import InputError
 from hullward.flows.inputs import Structures, carried, given_structures
 from hullward.flows.outputs import Output

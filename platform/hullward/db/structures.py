@@ -128,10 +128,15 @@ def save_structure_list(structures: Sequence[Atoms]) -> str:
     return store.save_arrays({"structures": ids, "names": np.array([name.encode() for name in names], "S")})
 
 
-def load_structure_list(identity: str) -> list[Atoms]:
-    """The structures of a stored list, with their `info["name"]`; or the one structure with this id."""
-    if store.collection(Structure).find_one({"_id": identity}, ["_id"]):
-        return list(load_structures([identity]))
+def load_listed(ids: Iterable[str]) -> Iterator[Atoms]:
+    """The structures with these ids, in order. The id of a list stands for its members, with their names."""
+    for batch in store.batches(ids):
+        found = {each["_id"]: each for each in store.collection(Structure).find({"_id": {"$in": batch}})}
+        for identity in batch:
+            yield from [to_atoms(found[identity])] if identity in found else _members(identity)
+
+
+def _members(identity: str) -> list[Atoms]:
     with contextlib.suppress(DatabaseError, KeyError):
         arrays = store.load_arrays(identity)
         structures = list(load_structures(arrays["structures"].astype(str)))

@@ -94,9 +94,7 @@ def test_a_firework_has_one_size_for_any_number_of_structures(db, emt):
 
 
 def test_our_own_potential_needs_no_worker_process(db, shared, monkeypatch):
-    engine = make_engine(
-        "mtp", ["Cu"], files=shared / "mtp-conformance/cubic_06.mtp", order="Cu"
-    )
+    engine = make_engine("mtp", ["Cu"], files=shared / "mtp-conformance/cubic_06.mtp", order="Cu")
     frames = [bulk("Cu", a=a, cubic=True) for a in np.linspace(3.4, 3.8, 50)]
     monkeypatch.setattr(subprocess, "Popen", None)
     labelled = run_flow(LabelMaker(engine=engine).make(frames)).atoms()
