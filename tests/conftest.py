@@ -1,8 +1,10 @@
 import os
 import shutil
 import uuid
+import zipfile
 from pathlib import Path
 
+import bson
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -14,6 +16,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+SCHEMA_1 = Path(__file__).parent / "db" / "schema-1-work.zip"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -75,6 +78,29 @@ def db(monkeypatch):
     yield opened
     connection.database().client.drop_database(opened.name)
     connection.close_database()
+
+
+@pytest.fixture(scope="session")
+def stored_by_release():
+    """`stored_by_release("labels")` lists raw documents of version 1, from the dump of db/make_dump.py."""
+
+    def documents(collection):
+        with zipfile.ZipFile(SCHEMA_1) as dump:
+            return bson.decode_all(dump.read(f"{collection}.bson"))
+
+    return documents
+
+
+@pytest.fixture
+def migrated(db):
+    """A database of version 1 with those documents, which today's code has then opened."""
+    with zipfile.ZipFile(SCHEMA_1) as dump:
+        for member in set(dump.namelist()) - {"manifest.json"}:
+            if documents := bson.decode_all(dump.read(member)):
+                db[member.removesuffix(".bson")].insert_many(documents)
+    db.schema.update_one({}, {"$set": {"version": 1}})
+    connection.close_database()
+    return connection.database()
 
 
 @pytest.fixture(scope="session")

@@ -126,9 +126,9 @@ def begin():
         newest = database().fireworks.find_one(sort=[("fw_id", -1)])
         worker.OURS = {"spec.hullward": newest["spec"]["hullward"]}
         worker.work(max_jobs=jobs)
-    for name, jobs in (("metals", 1), ("silver", 5)):
+    for name, limits in (("metals", (1, 1)), ("silver", (1, 32, 1, 5))):
         run(f"campaign init {name}.toml")
-        for limit in (np.inf, np.inf, np.inf, jobs):  # plan, label, plan, and some of the second batch
+        for limit in limits:  # plans and batches of labels take turns
             run(f"campaign tick {name}")
             worker.work(max_jobs=limit, campaign=name)
     database().launches.update_many({}, {"$set": {"host": "node", "ip": "", "fworker.name": "node"}})

@@ -31,7 +31,9 @@ ENGINES = {
     "qe screening steel": ("qe", "Fe Si", "screening", {}),
     "qe accurate oxide": ("qe", "Fe O", "accurate", {}),
     "qe options": ("qe", "Al", "accurate", {"kspacing": 0.2, "ecutwfc": 35, "smearing": 0.01}),
-    **{f"vasp {preset}": ("vasp", "Mg Al", preset, {}) for preset in PRESETS},
+    **{f"vasp {preset}": ("vasp", "Mg Al", preset, {}) for preset in ("coarse", "accurate")},
+    # This preset now takes the Materials Project's POTCARs by default, which is another method for Mg.
+    "vasp screening": ("vasp", "Mg Al", "screening", {"potcars": "atomate2"}),
     "vasp mp": ("vasp", "Fe O", "mp", {}),
     "vasp options": ("vasp", "Al", "accurate", {"incar": {"ENCUT": 600}}),
     **{f"emt {preset}": ("ase", "Cu", preset, {"calculator": "emt"}) for preset in PRESETS},
