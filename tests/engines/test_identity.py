@@ -71,7 +71,7 @@ def edit(file):
     file.write_text(f"{text[: digit.start()]}{int(digit[0]) + 1}{text[digit.end() :]}", "latin-1")
 
 
-@pytest.fixture(params=["ase", "lammps", "mtp", "qe", "vasp"])
+@pytest.fixture(params=["ase", "lammps", "mtp", "foundation", "qe", "vasp"])
 def case(request, tmp_path, monkeypatch):
     """Two elements, a function that makes the engine, changes of its options, and the file that it reads."""
     name, file = request.param, None
@@ -93,6 +93,8 @@ def case(request, tmp_path, monkeypatch):
         source = min((request.getfixturevalue("shared") / "mtp-conformance").rglob("multi*.mtp"))
         usual = {"files": [file := Path(shutil.copy(source, tmp_path))], "order": "Al,Mg,Ca"}
         others = [{"order": "Mg,Al,Ca"}]
+    elif name == "foundation":
+        request.getfixturevalue("weights")
     elif name == "qe":
         elements, usual = ["Al", "V"], {"ecutwfc": 20}
         for symbol in elements:

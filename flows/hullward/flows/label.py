@@ -67,7 +67,7 @@ class Labelled(Output):
         """The ids of the structures that those labels' numbers belong to: a relaxation's final one."""
         found = self.records(["status", "structure", "final_structure"])
         return [
-            label.get("final_structure", label["structure"]) for label in found if label["status"] == "done"
+            label.get("final_structure") or label["structure"] for label in found if label["status"] == "done"
         ]
 
     def atoms(self) -> list[Atoms]:

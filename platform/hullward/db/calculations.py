@@ -1,5 +1,6 @@
 """Calculations in the database: the lists of those to do, and the labels of those that are done."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -233,7 +234,9 @@ def recall_paths(calculations: Sequence[Calculation], every: int) -> list[Calcul
     others = []
     for calculation in calculations:
         label, steps = labels.get(calculation.label, {"status": None}), _Steps()
-        if label["status"] != "done" or ("trajectory" not in label and label["steps"] > every + 1):
+        # One of few steps has no path, and so needs no trajectory.
+        known = "trajectory" in label or label.get("steps", math.inf) <= every + 1
+        if label["status"] != "done" or not known:
             others.append(calculation)
             continue
         path = []

@@ -12,6 +12,7 @@ from hullward.db import store
 from hullward.db.calculations import (
     Calculation,
     label_document,
+    load_calculations,
     method_id,
     missing,
     save_engine,
@@ -23,6 +24,7 @@ from hullward.engines import make_engine
 from hullward.flows.label import LabelMaker, label_structures
 from hullward.flows.run import run_flow
 from hullward.schemas import Label, Method
+from hullward.schemas.labels import Work
 from hullward.schemas.migrations import Stored
 from hullward.schemas.migrations.to_2.labels import migrate
 
@@ -122,3 +124,18 @@ def test_vasp_methods_state_what_is_on_the_materials_projects_scale(db, upgrade)
     assert [scale_of(method, [metal, "O"]) for metal in ("Ca", "Yb")] == ["pbe", method.name]
     assert [store.load(Label, each.label).formation.scale for each in formed] == ["pbe", method.name]
     assert store.load(Method, theirs).scale == "mp-uncorrected"
+
+
+def test_every_label_that_the_release_computed_rightly_stays_as_it_was(stored_by_release, migrated):
+    for old in stored_by_release("labels"):
+        label = store.load(Label, old["_id"])
+        assert (label.status, label.energy, label.forces) == (
+            old["status"],
+            old.get("energy"),
+            old.get("forces"),
+        )
+        assert (label.properties.to_mongo() if label.properties else None) == old.get("properties")
+    assert {each.method for work in Work.objects for each in load_calculations(work.id)} <= set(
+        Method.objects.scalar("id")
+    )
+    assert Work.objects.count() > 10

@@ -105,8 +105,8 @@ def sssp_cutoffs(library: Library, elements: Iterable[str]) -> tuple[float, floa
     """The highest wavefunction and density cutoffs (Ry) that SSSP recommends among the elements."""
     if library.digest != SSSP_EFFICIENCY:
         raise InputError(
-            f"no cutoffs are known for the pseudopotentials in {library.folder}: give them in Ry, "
-            "as in --set ecutwfc=60 --set ecutrho=480"
+            f"no cutoffs are known for the pseudopotentials in {library.folder}: set the options "
+            "ecutwfc and ecutrho, in Ry"
         )
     pairs = [
         (_SSSP_CUTOFFS[symbol], _SSSP_CUTOFFS[symbol] * _SSSP_DUALS.get(symbol, 8)) for symbol in elements

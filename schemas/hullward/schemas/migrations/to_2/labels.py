@@ -126,10 +126,12 @@ def _is_turned_cube(structure: Document) -> bool:
     import spglib
 
     cell = np.array(structure["cell"])
-    traits = np.column_stack([structure["numbers"], structure.get("magmoms", structure["numbers"])])
+    traits = np.column_stack([structure["numbers"], structure.get("magmoms") or structure["numbers"]])
     kinds = np.unique(traits.round(3), axis=0, return_inverse=True)[1].ravel().tolist()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        found = spglib.get_symmetry((cell, structure["positions"] @ np.linalg.inv(cell), kinds), 1e-4)
+        found = spglib.get_symmetry(
+            (structure["cell"], structure["positions"] @ np.linalg.inv(cell), kinds), 1e-4
+        )
     rotations = np.unique(found["rotations"], axis=0) if found else np.eye(3)[None]
     thirds = rotations[(np.trace(rotations, axis1=1, axis2=2) == 0) & (np.linalg.det(rotations) > 0)]
     cartesian = cell.T @ thirds @ np.linalg.inv(cell.T)
