@@ -19,6 +19,9 @@ def test_an_entry_follows_its_label_to_a_lower_formation_energy(db):
         db.labels.update_one({}, {"$set": {"formation": {"energy": energy, "scale": "pbe"}}})
         assert refresh_entries() == written
         assert db.optimade_structures.distinct("e_form") == [energy]
+    db.labels.update_one({}, {"$set": {"status": "replaced"}})
+    refresh_entries()
+    assert db.optimade_structures.count_documents({}) == 0
 
 
 def test_the_server_passes_the_official_validator(db, monkeypatch):

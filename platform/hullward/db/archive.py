@@ -18,7 +18,7 @@ from pymongo.database import Database
 from pymongo.errors import OperationFailure
 
 from hullward.db import merging
-from hullward.db.connection import JOBS, database, explain, refuse_newer
+from hullward.db.connection import JOB_DATA, JOBS, database, explain, refuse_newer
 from hullward.errors import InputError
 from hullward.files import replacing
 from hullward.progress import log, progress
@@ -37,7 +37,7 @@ _WRITE_ORDER = [
     f"{ARRAYS}.chunks",
     f"{ARRAYS}.files",
     *(kind._get_collection_name() for kind in DOCUMENTS),
-    JOBS,
+    *(f"{JOB_DATA}.chunks", f"{JOB_DATA}.files", JOBS),
     *QUEUE,
 ]
 _UNPACKED = "hullward-restore."  # before the names of an older dump's collections while they are migrated

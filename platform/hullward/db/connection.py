@@ -20,7 +20,7 @@ from hullward.settings import Settings, load_settings
 
 TIMEOUT_MS = 5000
 OUTAGE = 600.0  # seconds for which work in progress waits for a database that has gone away
-JOBS = "jobs"
+JOBS, JOB_DATA = "jobs", "job_data"
 _UNAUTHORIZED, _AUTHENTICATION_FAILED = 13, 18
 # The words of MongoDB, of its storage engine and of Atlas. A bulk write has no one code.
 _FULL = r"OutOfDiskSpace|'code': 14031|No space left on device|Disk quota exceeded|over your space quota"

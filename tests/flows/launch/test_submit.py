@@ -12,6 +12,7 @@ import pytest
 from ase.build import bulk
 from fireworks.utilities.fw_serializers import load_object_from_file
 from jobflow import Flow, job
+from pymatgen.io.ase import AseAtomsAdaptor
 
 from hullward.db.calculations import Calculation, method_id, save_work
 from hullward.db.connection import secret_uri
@@ -21,6 +22,7 @@ from hullward.errors import HullwardError
 from hullward.flows.label import LabelMaker
 from hullward.flows.launch.submit import submit, wait_for
 from hullward.flows.launch.worker import work
+from hullward.flows.run import run_flow
 
 BIN = Path(sys.executable).parent
 
@@ -37,7 +39,7 @@ def test_a_flow_runs_on_workers_by_category(db):
     assert (work(["dft"]), work(["analysis"]), work(["analysis"])) == (0, 1, 0)
     assert db.labels.count_documents({}) == 0
     assert (work(["dft"]), work(["analysis"])) == (1, 2)
-    assert wait_for(fw_id, flow.output)["done"] == db.labels.count_documents({}) == 5
+    assert wait_for(fw_id, flow.output).done == db.labels.count_documents({}) == 5
 
     sizes = [len(bson.encode(db.fireworks.find_one({"fw_id": submit(labelling(n))}))) for n in (10, 500)]
     assert sizes[0] == sizes[1]
@@ -104,3 +106,27 @@ def test_fireworks_own_commands_and_a_killed_rocket(db, cli, tmp_path, monkeypat
         [BIN / "lpad", "get_fws", "-i", str(fw_id)], capture_output=True, text=True, check=True
     )
     assert "COMPLETED" in listed.stdout
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_atomate2_jobs_keep_their_folders_and_their_large_outputs(db, tmp_path, monkeypatch, queued):
+    from atomate2.ase.jobs import LennardJonesRelaxMaker
+
+    monkeypatch.chdir(tmp_path)
+    argon = AseAtomsAdaptor.get_structure(bulk("Ar", a=1.7))
+    step = LennardJonesRelaxMaker(relax_cell=True, store_trajectory="full", steps=3).make(argon)
+    if queued:
+        fw_id = submit(step)
+        assert work(["dft"]) == 1
+    relaxed = wait_for(fw_id, step.output) if queued else run_flow(step)
+    assert relaxed.structure.volume < argon.volume
+    assert Path(relaxed.dir_name).parent == tmp_path and Path(relaxed.dir_name).is_dir()
+    assert db.job_data.files.count_documents({}) > 0 and len(relaxed.output.ionic_steps) > 1
+
+
+def test_a_users_own_configuration_is_kept(db, cli, tmp_path):
+    (tmp_path / "my_launchpad.yaml").write_text("name: thesis\n")
+    cli("worker", "--write-config", tmp_path)
+    assert (tmp_path / "my_launchpad.yaml").read_text() == "name: thesis\n"
+    named = Path(json.loads((tmp_path / "FW_config.yaml").read_text())["LAUNCHPAD_LOC"])
+    assert json.loads(named.read_text())["name"] == db.name

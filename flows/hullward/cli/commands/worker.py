@@ -11,7 +11,7 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
     if text is None:
         return None
     parts = text.split(":")
-    if len(parts) not in {1, 3} or not all(part.isdecimal() for part in parts):
+    if len(parts) not in {1, 3} or not all(part.isdecimal() and len(part) < 10 for part in parts):
         raise click.BadParameter("give seconds, or HH:MM:SS")
     return float(sum(int(part) * 60**place for place, part in enumerate(reversed(parts))))
 
@@ -43,11 +43,8 @@ def command(
     if write_config:
         from hullward.flows.launch import config
 
-        config.write_config(write_config)
-        click.echo(
-            "For lpad, rlaunch and qlaunch: export "
-            f"FW_CONFIG_FILE={shlex.quote(str(write_config.resolve() / 'FW_config.yaml'))}"
-        )
+        written = shlex.quote(str(config.write_config(write_config)))
+        click.echo(f"For lpad, rlaunch and qlaunch: export FW_CONFIG_FILE={written}")
         return
     from hullward.flows.launch.pad import CATEGORIES
     from hullward.flows.launch.worker import work

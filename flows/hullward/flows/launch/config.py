@@ -13,6 +13,7 @@ from hullward.db.connection import database, secret_uri
 from hullward.errors import InputError
 from hullward.files import write_atomically
 from hullward.flows.launch.pad import CATEGORIES, launchpad
+from hullward.output import output_folder
 from hullward.settings import load_settings, settings_environment
 
 _SCRIPT_KEYS = {"pre_rocket", "post_rocket"}  # lines of shell by design
@@ -20,15 +21,17 @@ _SCRIPT_KEYS = {"pre_rocket", "post_rocket"}  # lines of shell by design
 _SLURM_NAMES = {"partition": "queue", "time": "walltime", "exclude": "exclude_nodes", "licenses": "license"}
 
 
-def write_config(folder: Path) -> list[Path]:
-    """Write the files for `lpad`, `rlaunch` and `qlaunch`. Only the user can read them: one holds the URI."""
+def write_config(folder: Path) -> Path:
+    """Write the files for `lpad`, `rlaunch` and `qlaunch`, and return the one for `FW_CONFIG_FILE`.
+
+    Only the user can read them, as one holds the URI.
+    """
     launchpad()
     folder, settings = folder.resolve(), load_settings()
     files: dict[str, dict[str, Any]] = {
         "my_launchpad.yaml": {"host": secret_uri(), "name": database().name, "uri_mode": True},
         "FW_config.yaml": {
             "CONFIG_FILE_DIR": str(folder),
-            "LAUNCHPAD_LOC": str(folder / "my_launchpad.yaml"),
             "RUN_EXPIRATION_SECS": settings.lease,
             "PING_TIME_SECS": settings.lease / 10,
             "PRINT_FW_JSON": False,
@@ -37,11 +40,13 @@ def write_config(folder: Path) -> list[Path]:
     for category in CATEGORIES:
         files[f"{category}_worker.yaml"] = {"name": category, "category": category, "query": "{}"}
         files[f"{category}_queue.yaml"] = _queue_adapter(category, dict(settings.queue.get(category, {})))  # type: ignore[call-overload]
-    # JSON is YAML, and leaves no doubt about what is text.
-    return [
-        write_atomically(folder / name, json.dumps(values, indent=2) + "\n", 0o600)
-        for name, values in files.items()
-    ]
+    with output_folder(folder, "worker") as output:
+        for name, values in files.items():
+            if name == "FW_config.yaml":
+                values["LAUNCHPAD_LOC"] = str(folder / output.final_name("my_launchpad.yaml"))
+            # JSON is YAML, and leaves no doubt about what is text.
+            write_atomically(output.path(name), json.dumps(values, indent=2) + "\n", 0o600)
+    return folder / output.final_name("FW_config.yaml")
 
 
 def _queue_adapter(category: str, given: dict[str, Any]) -> dict[str, Any]:

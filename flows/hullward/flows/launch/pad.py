@@ -16,13 +16,13 @@ from pymongo.errors import PyMongoError
 
 from hullward.db.claims import this_process
 from hullward.db.connection import TIMEOUT_MS, database, secret_uri
-from hullward.flows.run import job_store
+from hullward.flows.run import is_atomate2, job_store
 from hullward.progress import log
 from hullward.settings import load_settings
 
 DFT, ANALYSIS = CATEGORIES = ("dft", "analysis")
 OURS = {"spec.hullward": {"$exists": True}}
-_ENGINE_JOBS = {"label_batch", "label_item", "free_energy_job"}
+_ENGINE_JOBS = {"label_batch", "label_item", "label_items", "free_energy_job"}
 
 _open: dict[tuple[str, str, int], LaunchPad] = {}
 
@@ -80,7 +80,9 @@ def _adopt(workflow: Workflow, tags: dict[str, Any]) -> Workflow:
     for firework in workflow.fws:
         job = firework.tasks[0]["job"]
         firework.tasks = [RunJob(job=json.dumps(jsanitize(job.as_dict(), strict=True, enum_values=True)))]
-        firework.spec.setdefault("_category", DFT if job.function.__name__ in _ENGINE_JOBS else ANALYSIS)
+        firework.spec["keeps_folder"] = is_atomate2(job)
+        runs_engine = is_atomate2(job) or job.function.__name__ in _ENGINE_JOBS
+        firework.spec.setdefault("_category", DFT if runs_engine else ANALYSIS)
         # First come, first served. FireWorks would take the newest, and a queue that is kept full would
         # never reach its oldest.
         firework.spec.setdefault("_priority", -time.time())

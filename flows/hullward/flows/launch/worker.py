@@ -10,6 +10,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from fireworks import Firework, FWAction, FWorker, LaunchPad
 
@@ -101,7 +102,7 @@ def _run_one(worker: FWorker) -> bool:
     """
     if not patiently(_has_work, worker):
         return False
-    scratch = load_settings().scratch
+    scratch, started_in = load_settings().scratch, Path.cwd()
     if scratch:
         scratch.mkdir(parents=True, exist_ok=True)
     with (
@@ -114,6 +115,8 @@ def _run_one(worker: FWorker) -> bool:
         try:
             (task,) = firework.tasks
             task.launchpad, task.fw_id = launchpad(), firework.fw_id
+            if firework.spec.get("keeps_folder"):
+                os.chdir(tempfile.mkdtemp(prefix=f"launcher_{firework.fw_id}_", dir=started_in))
             action = task.run_task(firework.spec)
         except BaseException as error:
             stored = {"_exception": {"_stacktrace": traceback.format_exc(), "_details": None}}

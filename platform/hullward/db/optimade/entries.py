@@ -34,22 +34,32 @@ FIELDS = [
 
 
 def refresh_entries() -> int:
-    """Write the entry of each finished label with a geometry, if it is new or changed. Returns how many."""
+    """Write the entry of each finished label with a geometry, if it is new or changed. Returns how many.
+
+    The entries of labels that have been replaced or retracted since are removed.
+    """
     entries, added = database()[ENTRIES], 0
     for field in ("id", "elements", "chemical_formula_reduced", "nelements"):
         entries.create_index(field)
-    methods = {method["_id"]: method["name"] for method in store.collection(Method).find({}, ["name"])}
+    in_use = store.collection(Method).find({"retracted": {"$in": [None, False]}}, ["name"])
+    methods = {method["_id"]: method["name"] for method in in_use}
     with_geometry = {
         "status": "done",
         "method": {"$in": list(methods)},
         "$or": [{"final_structure": {"$exists": True}}, {"energy": {"$exists": True}}],
     }
-    for batch in store.batches(store.collection(Label).find(with_geometry, ["formation.energy"])):
-        # A label changes in one way only: a further start finds a lower formation energy.
-        wanted = {label["_id"]: label.get("formation", {}).get("energy") for label in batch}
-        written = entries.find({"id": {"$in": list(wanted)}}, ["id", "e_form"])
+    for batch in store.batches(entry["id"] for entry in entries.find({}, ["id"])):
+        valid = store.collection(Label).distinct("_id", {"_id": {"$in": batch}, **with_geometry})
+        if withdrawn := set(batch) - set(valid):
+            entries.delete_many({"id": {"$in": list(withdrawn)}})
+    for batch in store.batches(store.collection(Label).find(with_geometry, ["energy", "formation.energy"])):
+        # A further start may find a lower formation energy, and an outdated label is computed again.
+        wanted = {
+            each["_id"]: (each.get("energy"), each.get("formation", {}).get("energy")) for each in batch
+        }
+        written = entries.find({"id": {"$in": list(wanted)}}, ["id", "energy", "e_form"])
         new = sorted(
-            set(wanted) - {entry["id"] for entry in written if entry["e_form"] == wanted[entry["id"]]}
+            set(wanted) - {e["id"] for e in written if (e["energy"], e["e_form"]) == wanted[e["id"]]}
         )
         labels = list(
             store.stream(
