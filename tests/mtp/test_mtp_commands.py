@@ -5,11 +5,15 @@ import ase.io
 import numpy as np
 import pytest
 from ase.build import bulk
+from ase.constraints import FixAtoms
+from jobflow import Flow
 
 from hullward.db import store
 from hullward.db.calculations import Calculation, label_document
 from hullward.db.datasets import freeze_dataset
 from hullward.db.imports import import_frames
+from hullward.engines import make_engine
+from hullward.flows.label import LabelMaker
 from hullward.flows.mtp import MTPFitMaker
 from hullward.flows.mtp_files import load_potential
 from hullward.flows.run import run_flow
@@ -50,7 +54,7 @@ def test_fit_stores_exports_and_is_not_repeated(db, cli, folder, training):
 def test_fit_from_cfg_files_stored_labels_and_a_start(db, cli, folder, training):
     cli("mtp", "convert", "train.extxyz", "--to", "train.cfg", "--elements", "Cu", "Al")
     write_cfg("test.cfg", training[40:50], ["Cu", "Al"])
-    assert "--elements" in cli("mtp", "fit", "train.cfg", *QUICK, "--out", "a", fails=True).output
+    assert "Give their elements" in cli("mtp", "fit", "train.cfg", *QUICK, "--out", "a", fails=True).output
     first = cli(
         "mtp", "fit", "train.cfg", "--test", "test.cfg", "--elements", "Cu", "Al", *QUICK, "--out", "a"
     )
@@ -94,7 +98,7 @@ def test_the_job_weighs_by_multiplicity_and_skips_failures(db, training):
     calculation = Calculation(imported.structures[0], "some method")
     store.insert_missing(Label, [label_document(calculation, {}, status="failed")])
     dataset = freeze_dataset("set", [*imported.labels, *imported.labels[:1] * 20, calculation.label])
-    stored = load_potential(run_flow(MTPFitMaker(level=6, steps=0).make(dataset)))
+    stored = load_potential(run_flow(MTPFitMaker(level=6, steps=0).make(dataset)).id)
     direct = fit_mtp(training[:30] + training[:1] * 20, level=6, steps=0, grades=None)
     np.testing.assert_allclose(stored.linear, direct.linear, rtol=1e-6)
 
@@ -137,3 +141,46 @@ def test_unknown_elements_and_potentials_are_named(db, cli, folder, fitted):
     assert "holds Fe" in cli("mtp", "grade", "p.almtp", "iron.extxyz", "--out", "a", fails=True).output
     assert "Stored: none" in cli("mtp", "export", "other", "--out", "a", fails=True).output
     assert "Cannot read" in cli("mtp", "errors", "other.mtp", "train.extxyz", fails=True).output
+
+
+def test_a_name_means_the_potential_last_stored_under_it(db, cli, folder):
+    ids = []
+    for steps in (0, 1, 0):
+        cli("mtp", "fit", "train.extxyz", "--level", 4, "--steps", steps, "--name", "mine", "--out", "a")
+        cli("mtp", "export", "mine", "--out", "b")
+        ids.append(json.loads((folder / "b/summary.json").read_text())["id"])
+    assert ids[0] == ids[2] != ids[1]
+
+
+def test_a_users_files_are_kept_and_the_new_lines_load_the_new_potential(db, cli, folder, training):
+    (folder / "a").mkdir()
+    for name in ("lammps.in", "potential.mtp"):
+        (folder / "a" / name).write_text("mine")
+    output = cli("mtp", "fit", "train.extxyz", *QUICK, "--out", "a").output
+    assert {(folder / "a" / name).read_text() for name in ("lammps.in", "potential.mtp")} == {"mine"}
+    assert "a/lammps.new.in" in output
+    assert "held out of the same data set" in (folder / "a/report.html").read_text()
+    by_lammps = make_engine("lammps", ["Al", "Cu"], files="a/lammps.new.in").run(training[1])
+    assert by_lammps.energy == pytest.approx(
+        next(read_mtp("a/potential.new.mtp").predict(training[1:2])).energy
+    )
+
+
+def test_labels_flow_into_a_fit_and_a_fit_into_the_next(db, training):
+    labelling = LabelMaker(engine=make_engine("ase", [], calculator="emt")).make(training[:20])
+    first = MTPFitMaker(level=4, steps=1, holdout=0).make(labelling.output)
+    second = MTPFitMaker(level=6, steps=0).make(first.output, test=training[20:25], start=first.output)
+    fitted = run_flow(Flow([labelling, first, second], output=second.output))
+    assert [fitted.errors[part]["n_structures"] for part in ("train", "test")] == [20, 5]
+    errors = measure_errors(fitted.engine.potential, training[20:25])
+    assert fitted.errors["test"] == pytest.approx(errors.summary())
+
+
+def test_relax_holds_the_atoms_that_a_file_fixes(cli, folder, fitted, training):
+    fitted.write("p.mtp")
+    start = training[5].copy()
+    start.set_constraint(FixAtoms([0, 1]))
+    ase.io.write("POSCAR", start)
+    cli("mtp", "relax", "p.mtp", "POSCAR", "--task", "positions", "--out", "a")
+    moved = np.linalg.norm(ase.io.read("a/relaxed.extxyz").positions - start.positions, axis=1)
+    assert moved[:2].max() < 1e-7 < 0.01 < moved[2:].min()

@@ -8,8 +8,6 @@ from typing import Any
 from hullward.engines import Engine, engine_kinds, make_engine
 from hullward.errors import InputError
 
-_STORED = "hullward.db.potentials:StoredMTP"
-
 
 @dataclass(frozen=True)
 class EngineRequest:
@@ -21,9 +19,15 @@ class EngineRequest:
 
     def engine(self, elements: Iterable[str] = ()) -> Engine:
         """The engine for these elements. An MTP's file is stored, so that any worker can reach it."""
-        return make_engine(
-            _STORED if self.name == "mtp" else self.name, elements, self.preset, **self.options
-        )
+        if self.name != "mtp":
+            return make_engine(self.name, elements, self.preset, **self.options)
+        from hullward.db.potentials import StoredMTP, UnknownPotential
+
+        try:
+            return make_engine(StoredMTP, elements, self.preset, **self.options)
+        except UnknownPotential as error:
+            engines = ", ".join(sorted(kind.name for kind in engine_kinds()))
+            raise InputError(f"{error}. The engines are {engines}") from None
 
 
 def choose_engine(
@@ -43,12 +47,14 @@ def choose_engine(
     """
     words = [str(word) for word in ([potential] if isinstance(potential, str | Path) else potential)]
     settings = dict(options or {})
-    if name and not words and "files" not in settings:
+    if name and ":" not in name and (words or "files" in settings):
+        name = name.lower()
+    elif name and not words:
         name, words = None, [name]
     if not words:
         return EngineRequest(name or ("ase" if "calculator" in settings else "qe"), preset, settings)
-    implied, found = _meaning(words, name and name.lower())
-    if name and name.lower() != implied:
+    implied, found = _meaning(words, name)
+    if name and name != implied:
         raise InputError(f"{words[0]} is not a potential for the engine {name}")
     return EngineRequest(implied, preset, settings | found)
 
@@ -60,7 +66,9 @@ def _meaning(words: list[str], name: str | None) -> tuple[str, dict[str, Any]]:
         kind, colon, calculator = first.partition(":")
         if colon and kind.lower() in ("ase", "forcefield"):
             return kind.lower(), {"calculator": calculator}
-        if not name and any(kind.name == first.lower() for kind in engine_kinds(first.lower())):
+        if name in (None, first.lower()) and any(
+            kind.name == first.lower() for kind in engine_kinds(first.lower())
+        ):
             return first.lower(), {}
         if not Path(first).is_file():
             is_class = colon and all(part.isidentifier() for part in [*kind.split("."), calculator])

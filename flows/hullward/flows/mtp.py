@@ -1,128 +1,57 @@
 """Fitting a moment tensor potential to a stored data set, and writing it out."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.io import jsonio
 from jobflow import Job, Maker, job
 
-from hullward.db import potentials, store
+from hullward.db import names, potentials, store
+from hullward.db.cache import cached
 from hullward.db.datasets import freeze_dataset
 from hullward.db.exports import select_labels
 from hullward.db.imports import import_frames
+from hullward.engines.mtp import MTP
 from hullward.errors import InputError
-from hullward.files import write_atomically
+from hullward.flows.label import Labelled
 from hullward.flows.mtp_files import stream_frames
+from hullward.flows.outputs import Given, Output, id_of
 from hullward.io.keys import Keys
 from hullward.io.structures import default_name
-from hullward.mtp import Loss, Potential, fit_mtp
+from hullward.mtp import Loss, fit_mtp
 from hullward.mtp.fitting.fit import check_settings
 from hullward.mtp.potential import GradeMode
+from hullward.mtp.settings import ERROR_UNITS, FitSettings
+from hullward.plots.report import Report, reporting
 from hullward.progress import log
-from hullward.schemas import Dataset, Model, content_id
+from hullward.schemas import Dataset, Model
 from hullward.settings import load_settings
-from hullward.version import VERSION
 
 
-def import_dataset(
-    files: Sequence[Path], elements: Sequence[str] | None, method: str | None, keys: Keys
-) -> str:
-    """Store the files' calculations and return their data set."""
+class FittedPotential(Output):
+    """A stored potential. `errors` holds those of `train` and of `test`, in eV and Å."""
 
-    def for_a_fit(atoms: Atoms) -> Atoms:
-        if lacking := {"energy", "forces"} - set(getattr(atoms.calc, "results", ())):
-            raise InputError(
-                f"{atoms.info['source']} has no {' or '.join(sorted(lacking))}, which a fit needs"
-            )
-        return atoms
+    document = Model
+    dataset: str
+    errors: dict[str, dict[str, float]]
 
-    name, frames = default_name(files[0]), map(for_a_fit, stream_frames(files, elements, keys))
-    return freeze_dataset(name, import_frames(frames, method, default=name).labels)
-
-
-def stored_dataset(dataset: str | None, method: str | None, elements: Sequence[str] | None) -> str:
-    """The stored labels of a data set or a method that hold only `elements`, frozen as they are now."""
-    labels = (label["_id"] for label in select_labels(method, dataset, elements or ()))
-    return freeze_dataset(f"{dataset or method} for a fit", labels)
-
-
-@job
-def fit_potential(
-    dataset: str,
-    settings: dict[str, Any],
-    test: str | None = None,
-    start: str | None = None,
-    name: str | None = None,
-) -> str:
-    """Fit and store a potential, unless that has been done, and return its id. A killed fit resumes.
-
-    `dataset` and `test` are ids of data sets, and `start` is the name of a potential's stored arrays.
-    """
-    inputs = settings | {"test": test, "start": start, "version": VERSION}
-    model_id = content_id(dataset, potentials.KIND, inputs)
-    if store.find(Model, model_id):
-        log.info("Potential: reusing the stored fit")
-    else:
-        options: dict[str, Any] = settings | {"loss": Loss(**settings["loss"])}
-        potential = fit_mtp(
-            potentials.dataset_frames(dataset),
-            **options,
-            test=potentials.dataset_frames(test) if test else None,
-            start=Potential.from_arrays(store.load_arrays(start)) if start else None,
-            checkpoint=load_settings().home / "checkpoints" / f"{model_id}.npz",
-            threads=load_settings().cores,
-        )
-        potentials.save_potential(model_id, potential, dataset, inputs)
-    if name:
-        potentials.name_potential(model_id, name)
-    return model_id
-
-
-def export_potential(model: str, folder: Path) -> dict[str, Any]:
-    """Write a stored potential's files, LAMMPS lines, errors and parity plots. Returns the summary."""
-    from hullward.plots.potentials import parity
-    from hullward.plots.style import to_png
-
-    document = potentials.find_model(model)
-    potential = potentials.stored_potential(document["_id"])
-    potential.write(folder / "potential.mtp")
-    if potential.active_set:
-        potential.write(folder / "potential.almtp")
-    else:
-        # One left from an earlier fit would pass for this potential's.
-        (folder / "potential.almtp").unlink(missing_ok=True)
-    write_atomically(folder / "lammps.in", potential.lammps_input("potential.mtp"))
-    write_atomically(
-        folder / "parity.png", to_png(parity(potentials.load_parity(document), document["errors"]))
-    )
-    summary = {
-        "id": document["_id"],
-        "name": document.get("name"),
-        "dataset": store.load(Dataset, document["dataset"]).name,
-        **document["fitted"],
-        "errors": document["errors"],
-        "settings": document["settings"],
-    }
-    write_atomically(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
-    return summary
+    @property
+    def engine(self) -> MTP:
+        """The potential as an engine."""
+        return potentials.StoredMTP.for_elements([], "accurate", files=self.id)
 
 
 @dataclass
-class MTPFitMaker(Maker):
+class MTPFitMaker(FitSettings, Maker):
     """The settings are those of `hullward.mtp.fit_mtp`; `loss` holds the fields of `Loss` to change."""
 
     name: str = "mtp fit"
-    level: int = 16
-    cutoff: float = 5.0
     elements: list[str] | None = None
     loss: dict[str, float] = field(default_factory=dict)
-    radial_size: int = 8
-    holdout: float = 0.1
-    steps: int = 60
-    tolerance: float = 1e-3
     grades: GradeMode | None = "atom"
 
     def __post_init__(self) -> None:
@@ -131,13 +60,155 @@ class MTPFitMaker(Maker):
 
     def make(
         self,
-        dataset: str,
-        test: str | None = None,
-        start: Potential | None = None,
+        dataset: Given | Sequence[Atoms],
+        test: Given | Sequence[Atoms] | None = None,
+        start: Given | MTP | None = None,
         model_name: str | None = None,
     ) -> Job:
-        """The job that fits to the data set with this id. Its output is the model's id."""
-        settings = asdict(self) | {"loss": asdict(Loss(**self.loss))}
-        del settings["name"]
-        arrays = store.save_arrays(start.to_arrays()) if start else None
-        return fit_potential(dataset, settings, test, arrays, model_name)
+        """The job that fits a potential. Its output is a `FittedPotential`.
+
+        Args:
+            dataset: A data set's name or id, the output of a `LabelMaker` or of a study that has a data set,
+                or labelled structures.
+            test: The same, for the structures on which errors are measured.
+            start: A potential whose radial functions are the first guess.
+            model_name: The name to store it under.
+        """
+        return fit_potential(self, _carried(dataset), _carried(test), start, model_name)
+
+    def fit(self, dataset: str, test: str | None = None, start: str | MTP | None = None) -> str:
+        """Fit here, unless that has been done, and return the model's id. A killed fit resumes.
+
+        `dataset` and `test` are ids of data sets, and `start` is an engine or the id of a potential.
+        """
+        first = (
+            potentials.StoredMTP.for_elements([], "accurate", files=start)
+            if isinstance(start, str)
+            else start
+        )
+        options: dict[str, Any] = asdict(self) | {"loss": Loss(**self.loss)}
+        del options["name"]
+        computed = False
+
+        def compute(model: Model) -> None:
+            nonlocal computed
+            potential = fit_mtp(
+                potentials.dataset_frames(dataset),
+                **options,
+                test=potentials.dataset_frames(test) if test else None,
+                start=first.potential if first else None,
+                checkpoint=load_settings().home / "checkpoints" / f"{model.id}.npz",
+                threads=load_settings().cores,
+            )
+            potentials.record_fit(model, potential)
+            computed = True
+
+        inputs = {
+            "loss": asdict(options["loss"]),
+            "test": test,
+            "start": first and first.physics()["potential"],
+        }
+        failed = [potentials.failed_members(each) for each in (dataset, test) if each]
+        model = cached(
+            Model(kind=potentials.KIND, dataset=dataset, settings=options | inputs), compute, failed
+        )
+        if not computed:
+            log.info("Potential: reusing the stored fit")
+        return str(model.id)
+
+
+@job
+def fit_potential(
+    maker: MTPFitMaker, dataset: Any, test: Any, start: Any, name: str | None
+) -> FittedPotential:
+    """The job of `MTPFitMaker.make`."""
+    first = start if start is None or isinstance(start, MTP) else id_of(Model, start)
+    model = maker.fit(_dataset(dataset), test and _dataset(test), first)
+    if name:
+        names.assign(Model, name, model)
+    return FittedPotential.of(store.load(Model, model))
+
+
+def _carried(given: Any) -> Any:
+    """Labelled structures as text, since a job's arguments would lose their labels."""
+    if not isinstance(given, list | tuple):
+        return given
+    return [jsonio.encode([atoms, getattr(atoms.calc, "results", {})]) for atoms in given]
+
+
+def _dataset(given: Any) -> str:
+    """The id of the data set that a job was given, which is frozen now if it is none yet."""
+    if isinstance(given, Labelled):
+        return freeze_dataset(f"{given.method} for a fit", given.labels)
+    if not isinstance(given, list):
+        return id_of(Dataset, given)
+    frames = []
+    for atoms, results in map(jsonio.decode, given):
+        labels = {
+            key: results[key] for key in ("energy", "free_energy", "forces", "stress") if key in results
+        }
+        atoms.calc = SinglePointCalculator(atoms, **labels)
+        frames.append(atoms)
+    return _imported(frames, None, "structures for a fit")
+
+
+def _imported(frames: Iterable[Atoms], method: str | None, name: str) -> str:
+    def for_a_fit(atoms: Atoms) -> Atoms:
+        if lacking := {"energy", "forces"} - set(getattr(atoms.calc, "results", ())):
+            source = atoms.info.get("source", atoms.get_chemical_formula())
+            raise InputError(f"{source} has no {' or '.join(sorted(lacking))}, which a fit needs")
+        return atoms
+
+    return freeze_dataset(name, import_frames(map(for_a_fit, frames), method, default=name).labels)
+
+
+def import_dataset(
+    files: Sequence[Path], elements: Sequence[str] | None, method: str | None, keys: Keys
+) -> str:
+    """Store the files' calculations and return their data set."""
+    return _imported(stream_frames(files, elements, keys), method, default_name(files[0]))
+
+
+def stored_dataset(dataset: str | None, method: str | None, elements: Sequence[str] | None) -> str:
+    """The stored labels of a data set or a method that hold only `elements`, frozen as they are now."""
+    labels = (label["_id"] for label in select_labels(method, dataset, elements or ()))
+    return freeze_dataset(f"{dataset or method} for a fit", labels)
+
+
+def add_potential(report: Report, model: str) -> dict[str, Any]:
+    """Add a stored potential's files, LAMMPS lines and parity plots to a report. Returns its summary."""
+    from hullward.plots.potentials import parity
+
+    document = potentials.find_model(model)
+    potential = potentials.stored_potential(document["_id"])
+    potential.write(report.file("potential.mtp", "The potential, for MLIP and LAMMPS"))
+    if potential.active_set:
+        potential.write(
+            report.file("potential.almtp", "The same with its active set, for extrapolation grades")
+        )
+    lines = potential.lammps_input(report.path("potential.mtp").name)
+    report.file("lammps.in", "The lines that load it into LAMMPS").write_text(lines, "utf-8")
+    report.figure(
+        "parity", parity(potentials.load_parity(document), document["errors"]), "Predictions against labels"
+    )
+    return {
+        "id": document["_id"],
+        "name": document["name"],
+        "dataset": store.load(Dataset, document["dataset"]).name,
+        **document["fitted"],
+        "errors": document["errors"],
+        "settings": document["settings"],
+    }
+
+
+def export_potential(model: str, folder: Path) -> tuple[dict[str, Any], Report]:
+    """Write a stored potential with its report. Returns the summary, and the report for its paths."""
+    with reporting(folder, "mtp") as report:
+        summary = add_potential(report, model)
+        report.page("potential.html", summary, units=ERROR_UNITS, titles=error_titles(summary))
+    return summary, report
+
+
+def error_titles(summary: dict[str, Any]) -> dict[str, str]:
+    """What to call the parts of a summary's errors."""
+    return {"train": "Training set", "test": "Test set" if summary["settings"].get("test") else "Held out"}

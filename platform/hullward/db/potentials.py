@@ -8,10 +8,10 @@ from typing import Any
 
 from ase import Atoms
 
-from hullward.db import store
+from hullward.db import names, store
 from hullward.db.calculations import labelled_atoms
 from hullward.db.datasets import dataset_members
-from hullward.engines.mtp import MTP, read_for
+from hullward.engines.mtp import MTP, is_file, one_source, read_for
 from hullward.errors import InputError
 from hullward.mtp import Potential
 from hullward.progress import log
@@ -21,13 +21,17 @@ KIND = "mtp"
 _PARITY = "parity_"
 
 
+class UnknownPotential(InputError):
+    """No stored potential has the name that was asked for."""
+
+
 def dataset_frames(dataset: str) -> Iterator[Atoms]:
     """A data set's structures with their labels, streamed. Multiplicities become `info["weight"]`."""
     ids, multiplicities = dataset_members(dataset)
     method_name = cache(lambda method: store.load(Method, method).name)
     failed = 0
     for batch in store.batches(zip(store.stream(Label, ids), multiplicities.tolist(), strict=True)):
-        done = [(label, weight) for label, weight in batch if label["status"] == "done"]
+        done = [(label, weight) for label, weight in batch if label["status"] != "failed"]
         failed += len(batch) - len(done)
         for atoms, (label, weight) in zip(labelled_atoms(label for label, _ in done), done, strict=True):
             atoms.info |= {"weight": weight, "method": method_name(label["method"])}
@@ -36,8 +40,14 @@ def dataset_frames(dataset: str) -> Iterator[Atoms]:
         log.warning("Left out %d calculations of the data set that failed", failed)
 
 
-def save_potential(model_id: str, potential: Potential, dataset: str, settings: dict[str, Any]) -> str:
-    """Store a potential that comes from a fit, with its errors and the points of its parity plots."""
+def failed_members(dataset: str) -> list[str]:
+    """The labels of a data set that `dataset_frames` leaves out. A later attempt may supply them."""
+    labels = store.stream(Label, dataset_members(dataset)[0], ["status"])
+    return [label["_id"] for label in labels if label["status"] == "failed"]
+
+
+def record_fit(model: Model, potential: Potential) -> None:
+    """Put a fitted potential into its document, with its errors and the points of its parity plots."""
     assert potential.report is not None
     report = potential.report
     parts = {name: errors for name, errors in (("train", report.train), ("test", report.test)) if errors}
@@ -46,7 +56,7 @@ def save_potential(model_id: str, potential: Potential, dataset: str, settings: 
         for part, errors in parts.items()
         for quantity, points in errors.parity.items()
     }
-    fitted = {
+    model.fitted = {
         "elements": list(potential.elements),
         "level": potential.level,
         "cutoff": potential.cutoff,
@@ -55,43 +65,34 @@ def save_potential(model_id: str, potential: Potential, dataset: str, settings: 
         "loss": report.loss,
         "steps": report.steps,
     }
-    errors = {part: errors.summary() for part, errors in parts.items()}
-    return store.save(
-        Model(
-            id=model_id,
-            kind=KIND,
-            dataset=dataset,
-            settings=settings,
-            fitted=fitted,
-            errors=errors,
-            arrays=store.save_arrays(arrays),
-        )
-    )
+    model.errors = {part: errors.summary() for part, errors in parts.items()}
+    model.arrays = store.save_arrays(arrays)
 
 
-def name_potential(model_id: str, name: str) -> None:
-    """Give `name` to this potential alone. One that had it before keeps its id."""
-    models = store.collection(Model)
-    models.update_many({"kind": KIND, "name": name, "_id": {"$ne": model_id}}, {"$unset": {"name": ""}})
-    models.update_one({"_id": model_id}, {"$set": {"name": name}})
-
-
-def list_potentials() -> list[dict[str, Any]]:
-    """Raw documents, the newest first."""
-    return list(store.collection(Model).find({"kind": KIND}, sort=[("created", -1)]))
+def potential_names() -> dict[str, list[str]]:
+    """The names of each stored potential by its id, the newest potential first."""
+    stored = store.collection(Model).find({"kind": KIND}, ["_id"], sort=[("created", -1)])
+    named = names.listed(Model)
+    return {model["_id"]: [name for name in named if named[name] == model["_id"]] for model in stored}
 
 
 def find_model(name: str) -> dict[str, Any]:
-    """The raw document of the stored potential with this name or id."""
-    if found := store.collection(Model).find_one({"kind": KIND, "$or": [{"name": name}, {"_id": name}]}):
-        return dict(found)
-    known = ", ".join(model.get("name", model["_id"]) for model in list_potentials()) or "none"
-    raise InputError(f"there is no file or stored potential {name!r}. Stored: {known}")
+    """The raw document of the stored potential with this name or id, and under `name` what to call it."""
+    known = potential_names()
+    if (found := names.find(Model, name)) not in known:
+        listed = ", ".join(each for model, called in known.items() for each in called or [model]) or "none"
+        raise UnknownPotential(f"there is no file or stored potential {name!r}. Stored: {listed}")
+    called = name if name != found else next(iter(known[found]), None)
+    return {**store.load(Model, found).to_mongo().to_dict(), "name": called}
 
 
 def stored_potential(name: str) -> Potential:
     """The one with this name or id."""
     return Potential.from_arrays(store.load_arrays(find_model(name)["arrays"]))
+
+
+def name_potential(model_id: str, name: str) -> None:
+    names.assign(Model, name, model_id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,12 +110,12 @@ class StoredMTP(MTP):
     @classmethod
     def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "StoredMTP":
         """The one entry of `files` is a stored potential's name or id, or a file, which is stored now."""
-        (source,), order = options.pop("files"), options.pop("order", None)
-        if Path(source).suffix.lower() in cls.suffixes or Path(source).is_file():
+        source, order = one_source(options.pop("files", [])), options.pop("order", None)
+        if is_file(source):
             arrays = store.save_arrays(read_for(source, order, elements).to_arrays())
             return cls(arrays=arrays, called=Path(source).name, **options)
         model = find_model(source)
-        return cls(arrays=model["arrays"], called=model.get("name") or source, model=model["_id"], **options)
+        return cls(arrays=model["arrays"], called=model["name"] or source, model=model["_id"], **options)
 
     @property
     def title(self) -> str:

@@ -46,15 +46,17 @@ def find_kind(name: str) -> type[Engine]:
     raise InputError(f"there is no engine {name!r}; choose from {', '.join(sorted(KINDS))}")
 
 
-def make_engine(name: str, elements: Iterable[str], preset: str = "accurate", /, **options: Any) -> Engine:
+def make_engine(
+    name: str | type[Engine], elements: Iterable[str], preset: str = "accurate", /, **options: Any
+) -> Engine:
     """An engine whose one method serves all the `elements`, checked and ready to run.
 
     Args:
-        name: such as "qe", "vasp", "lammps", "mtp", "ase" or "forcefield".
+        name: such as "qe", "vasp", "lammps", "mtp", "foundation", "ase" or "forcefield"; or a class.
         preset: "coarse", "screening" or "accurate".
         options: settings that replace the preset's. They are the fields of the engine's class.
     """
-    kind = find_kind(name)
+    kind = find_kind(name) if isinstance(name, str) else name
     presets = [*RELAXATION_LIMITS, *kind.extra_presets]
     if preset not in presets:
         raise InputError(f"{kind.name} has no preset {preset!r}; choose from {', '.join(presets)}")

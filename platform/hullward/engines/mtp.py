@@ -20,6 +20,19 @@ from hullward.engines.processes import usable_cores
 from hullward.errors import InputError
 
 
+def one_source(given: str | Path | Sequence[str | Path]) -> str:
+    """The single potential that the option `files` names."""
+    sources = [given] if isinstance(given, str | Path) else given
+    if len(sources) != 1:
+        raise InputError(f"the engine mtp takes one potential, not {len(sources)}")
+    return str(sources[0])
+
+
+def is_file(source: str | Path) -> bool:
+    """Whether this means a file, even a missing one, and not a stored potential."""
+    return Path(source).suffix.lower() in MTP.suffixes or Path(source).is_file()
+
+
 def read_for(path: str, order: str | Sequence[str] | None, elements: Iterable[str]) -> "mtp.Potential":
     """The potential in a file. MLIP's own files only number their species, which `order` then names.
 
@@ -67,10 +80,7 @@ class MTP(BatchedEngine):
 
     @classmethod
     def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "MTP":
-        given = options.pop("files", [])
-        files = [str(Path(file).resolve()) for file in ([given] if isinstance(given, str | Path) else given)]
-        if len(files) != 1:
-            raise InputError(f"the engine mtp takes one potential, not {len(files)}")
+        files = [str(Path(one_source(options.pop("files", []))).resolve())]
         potential = read_for(files[0], options.pop("order", None), elements)
         engine = cls(files=files, order=list(potential.elements), digest=_digest(potential, True), **options)
         return engine._with(potential)

@@ -9,10 +9,9 @@ class Model(Study):
     """A fitted model. `settings` went into the fit; `fitted` and the arrays came out of it."""
 
     kind = StringField(required=True)
-    name = StringField()
     dataset = Link("Dataset", required=True)
     settings = DictField()
     fitted = DictField()
     errors = DictField()
 
-    meta = {"collection": "models", "indexes": ["dataset", "name"]}
+    meta = {"collection": "models", "indexes": ["dataset"]}

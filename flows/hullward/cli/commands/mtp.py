@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hullward.cli.key_options import key_options
-from hullward.cli.options import ListCommand, out_folder, submittable
+from hullward.cli.options import ListCommand, out_folder, settings_options, submittable, writes
+from hullward.mtp.settings import ERROR_UNITS, FitSettings
 
 if TYPE_CHECKING:
     from hullward.io.keys import Keys
 
 _LOSS = ("energy", "force", "stress", "size_power", "ridge", "robust")
-_UNITS = {"energy": "meV/atom", "force": "meV/Å", "stress": "meV/Å³"}
 
 
 def _species(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> list[str] | None:
@@ -50,17 +50,20 @@ def _subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
 def _print_errors(parts: Mapping[str, Mapping[str, float]]) -> None:
     for part, errors in parts.items():
         click.echo(f"{part} ({errors['n_structures']:,} structures)")
-        for name, unit in _UNITS.items():
+        for name, unit in ERROR_UNITS.items():
             if f"{name}_mae" in errors:
                 mae, rmse = (1000 * errors[f"{name}_{kind}"] for kind in ("mae", "rmse"))
                 click.echo(f"  {name:6}  MAE {mae:8.2f}  RMSE {rmse:8.2f}  {unit}")
 
 
-def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
-    titles = {"train": "Training set", "test": "Test set" if summary["settings"]["test"] else "Held out"}
-    _print_errors({titles[part]: errors for part, errors in summary["errors"].items()})
-    click.echo(f"Potential {summary['name'] or summary['id']}: {out / 'potential.mtp'}")
-    click.echo(f"Species in order: {' '.join(summary['elements'])}. LAMMPS lines: {out / 'lammps.in'}")
+def _export(model: str, out: Path) -> None:
+    from hullward.flows.mtp import error_titles, export_potential
+
+    summary, report = export_potential(model, out)
+    _print_errors({error_titles(summary)[part]: errors for part, errors in summary["errors"].items()})
+    click.echo(f"Potential {summary['name'] or summary['id']}: {report.path('potential.mtp')}")
+    click.echo(f"Species in order: {' '.join(summary['elements'])}. LAMMPS lines: {report.path('lammps.in')}")
+    click.echo(f"Report: {report.path()}")
 
 
 @_subcommand("fit")
@@ -69,11 +72,7 @@ def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
 @click.option(
     "--method", metavar="NAME", help="Fit to this method's stored labels; with FILE, what computed it."
 )
-@click.option("--level", type=int, default=16, show_default=True, help="Even, from 2 to 26.")
-@click.option("--cutoff", type=float, default=5.0, show_default=True, help="In Å.")
-@click.option(
-    "--radial-size", type=int, default=8, show_default=True, help="Polynomials per radial function."
-)
+@settings_options(FitSettings)
 @click.option("--energy-weight", "energy", type=float, default=1.0, show_default=True)
 @click.option("--force-weight", "force", type=float, default=0.01, show_default=True)
 @click.option("--stress-weight", "stress", type=float, default=0.001, show_default=True)
@@ -87,14 +86,7 @@ def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
 @click.option(
     "--test", type=click.Path(path_type=Path), metavar="FILE", help="Report errors on these structures."
 )
-@click.option(
-    "--holdout", type=float, default=0.1, show_default=True, help="Without --test, measure on this share."
-)
 @click.option("--start", metavar="POTENTIAL", help="Start from this potential's radial functions.")
-@click.option("--steps", type=int, default=60, show_default=True, help="The most steps on the first sample.")
-@click.option(
-    "--tolerance", type=float, default=1e-3, show_default=True, help="Stop at this relative gain a step."
-)
 @click.option("--grades", type=click.Choice(["atom", "structure", "none"]), default="atom", show_default=True)
 @click.option("--name", help="Store the potential under this name.")
 @key_options
@@ -115,30 +107,33 @@ def fit(
     """Fit a potential to files or to stored labels. Run it again to resume."""
     if bool(files) == bool(dataset or (method and not files)):
         raise click.UsageError("give either FILE, or --dataset or --method")
-    from hullward.flows.mtp import MTPFitMaker, export_potential, import_dataset, stored_dataset
-    from hullward.flows.mtp_files import load_potential
+    from hullward.flows.engines import choose_engine
+    from hullward.flows.mtp import MTPFitMaker, import_dataset, stored_dataset
     from hullward.flows.run import run_flow
 
     loss, elements = {key: settings.pop(key) for key in _LOSS}, settings["elements"]
     maker = MTPFitMaker(loss=loss, grades=None if grades == "none" else grades, **settings)
-    first = load_potential(start, elements) if start else None
+    first: Any = start and choose_engine("mtp", start, options={"order": elements}).engine()
     train = (
         import_dataset(files, elements, method, keys) if files else stored_dataset(dataset, method, elements)
     )
     unseen = import_dataset([test], elements, method if files else None, keys) if test else None
-    model = run_flow(maker.make(train, unseen, first, name))
-    _print_summary(export_potential(model, out), out)
+    model = run_flow(maker.make(train, unseen, first, name)).id
+    _export(name or model, out)
 
 
 @command.command("list")
 def list_stored() -> None:
     """List the stored potentials."""
-    from hullward.db.potentials import list_potentials
+    from hullward.db import store
+    from hullward.db.potentials import potential_names
+    from hullward.schemas import Model
 
-    for model in list_potentials():
+    names = potential_names()
+    for model in store.stream(Model, names):
         fitted, count = model["fitted"], model["errors"]["train"]["n_structures"]
         form = f"{'-'.join(fitted['elements'])}  level {fitted['level']}  {fitted['cutoff']:g} Å"
-        click.echo(f"{model['_id']}  {form}  {count:,} structures  {model.get('name', '')}")
+        click.echo(f"{model['_id']}  {form}  {count:,} structures  {', '.join(names[model['_id']])}")
 
 
 @command.command("export")
@@ -146,9 +141,7 @@ def list_stored() -> None:
 @out_folder
 def export(name: str, out: Path) -> None:
     """Write a stored potential for MLIP and LAMMPS."""
-    from hullward.flows.mtp import export_potential
-
-    _print_summary(export_potential(name, out), out)
+    _export(name, out)
 
 
 @_subcommand("errors")
@@ -173,10 +166,10 @@ def grade(potential: str, files: tuple[Path, ...], elements: list[str] | None, o
     from hullward.flows.mtp_files import grade_files, load_potential
     from hullward.mtp.maxvol import THRESHOLD
 
-    grades = grade_files(load_potential(potential, elements), files, out)
+    grades, path = grade_files(load_potential(potential, elements), files, out)
     outside = sum(grade > THRESHOLD for grade in grades)
     click.echo(f"{outside:,} of {len(grades):,} extrapolate; the highest grade is {max(grades):.3g}")
-    click.echo(f"Grades: {out / 'grades.csv'}")
+    click.echo(f"Grades: {path}")
 
 
 @_subcommand("select")
@@ -191,8 +184,8 @@ def select(
     """Choose the structures most worth labelling."""
     from hullward.flows.mtp_files import load_potential, select_files
 
-    chosen, count = select_files(load_potential(potential, elements), files, out, **options)
-    click.echo(f"Selected {chosen:,} of {count:,}: {out / 'selected.extxyz'}")
+    chosen, count, path = select_files(load_potential(potential, elements), files, out, **options)
+    click.echo(f"Selected {chosen:,} of {count:,}: {path}")
 
 
 @_subcommand("relax")
@@ -215,13 +208,11 @@ def relax(
     """Relax structures, within the range of the training set."""
     from hullward.flows.mtp_files import load_potential, relax_files
 
-    results = relax_files(load_potential(potential, elements), files, out, **options)
+    results, path, table = relax_files(load_potential(potential, elements), files, out, **options)
     failed = [result for result in results if result.status != "converged"]
-    click.echo(f"Relaxed {len(results) - len(failed):,} of {len(results):,}: {out / 'relaxed.extxyz'}")
+    click.echo(f"Relaxed {len(results) - len(failed):,} of {len(results):,}: {path}")
     if failed:
-        raise click.ClickException(
-            f"{len(failed):,} did not finish ({out / 'relaxations.csv'}). {failed[0].message}"
-        )
+        raise click.ClickException(f"{len(failed):,} did not finish ({table}). {failed[0].message}")
 
 
 @_subcommand("convert")
@@ -230,6 +221,7 @@ def relax(
     "--to", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .cfg or .extxyz file."
 )
 @key_options
+@writes("to")
 def convert(files: tuple[Path, ...], elements: list[str] | None, to: Path, keys: "Keys") -> None:
     """Convert structures and labels to or from MLIP's .cfg."""
     from hullward.flows.mtp_files import convert_files
