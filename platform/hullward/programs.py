@@ -51,7 +51,7 @@ def install(name: str) -> Path:
         if error:
             raise ProgramError(
                 f"could not install {name} from conda-forge: {error}. On a machine with no internet, run "
-                f"`hullward doctor --install {name}` on one that has it and sees the same {target.parent}"
+                f"`hullward doctor` on one that has it and sees the same {target.parent}, and install it there"
             )
         (target / _COMPLETE).touch()
     return target

@@ -13,7 +13,7 @@ import click
 def command(install: tuple[str, ...]) -> None:
     """Check the set-up, and name the fix for each missing piece."""
     from hullward import programs
-    from hullward.flows.doctor import FAULT, examine
+    from hullward.cli.doctor import FAULT, examine
 
     for name in install:
         programs.install(name)

@@ -11,6 +11,7 @@ from hullward import programs
 from hullward.db import connection, server
 from hullward.db.label_tables import FABER_FILES, FABER_URL
 from hullward.errors import HullwardError
+from hullward.foundation import weights
 from hullward.settings import Settings, load_settings, settings_file
 
 OK, LATER, FAULT = "ok", "later", "FAULT"
@@ -48,13 +49,16 @@ def examine() -> Iterator[Finding]:
             f"{settings.pseudo_dir}{'' if found_any else ' holds no .upf file'}",
         )
     for name, (file, sha256) in FABER_FILES.items():
-        path = settings.data / file
-        if not path.is_file():
-            yield LATER, name, f"downloaded on first use. With no internet, put {FABER_URL + file} at {path}"
-        elif hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
-            yield OK, name, str(path)
-        else:
-            yield FAULT, name, f"{path} is not the published file. Replace it with {FABER_URL + file}"
+        yield _published(name, FABER_URL + file, sha256, settings.data / file)
+    yield _published("foundation", weights.URL, weights.SHA256, settings.data / weights.FILE)
+
+
+def _published(name: str, url: str, sha256: str, path: Path) -> Finding:
+    if not path.is_file():
+        return LATER, name, f"downloaded on first use. With no internet, put {url} at {path}"
+    if hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
+        return OK, name, str(path)
+    return FAULT, name, f"{path} is not the published file. Replace it with {url}"
 
 
 def _command(key: str, line: str) -> Finding:
