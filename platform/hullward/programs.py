@@ -50,8 +50,8 @@ def install(name: str) -> Path:
             error = thread.submit(asyncio.run, _install(PACKAGES[name], target)).exception()
         if error:
             raise ProgramError(
-                f"could not install {name} from conda-forge: {error}. On a machine with no internet, run "
-                f"`hullward doctor` on one that has it and sees the same {target.parent}, and install it there"
+                f"could not install {name} from conda-forge: {error}. On a machine with no internet, "
+                f"install it with `hullward doctor` on one that has it and sees the same {target.parent}"
             )
         (target / _COMPLETE).touch()
     return target

@@ -1,5 +1,6 @@
 """Quantum ESPRESSO itself, on the smallest cells that show each point."""
 
+import json
 import os
 import re
 import shlex
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rattler
 from ase import Atoms
 from ase.build import bulk
 
@@ -191,6 +193,28 @@ def test_launches_that_share_a_machine_are_not_bound_to_its_first_core(tmp_path,
         4,
         None,
     ]
+
+
+def test_it_installs_from_a_channel_that_has_no_bader(tmp_path, monkeypatch):
+    (channel := tmp_path / "channel" / "noarch").mkdir(parents=True)
+    packages = {
+        f"{name}-{version}-0.tar.bz2": {"name": name, "version": version, "build": "0", "build_number": 0}
+        for name, version in {"qe": "7.5.0", "sssp": "1.1.2"}.items()
+    }
+    (channel / "repodata.json").write_text(json.dumps({"info": {"subdir": "noarch"}, "packages": packages}))
+    solve, installed = rattler.solve, []
+
+    async def install(records, target, **_):
+        installed.extend(record.name.normalized for record in records)
+        target.mkdir()
+
+    monkeypatch.setattr(
+        rattler, "solve", lambda _, specs, **kw: solve([channel.parent.as_uri()], specs, **kw)
+    )
+    monkeypatch.setattr(rattler, "install", install)
+    monkeypatch.setenv("HULLWARD_PROGRAMS", str(tmp_path / "programs"))
+    programs.install("qe")
+    assert sorted(installed) == ["qe", "sssp"]
 
 
 def test_without_bader_only_charges_are_refused(tmp_path, monkeypatch):
