@@ -9,6 +9,7 @@ from ase import Atoms
 from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 from matplotlib.text import Text
+from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.core import Composition
 
 from hullward.crystals import get_prototype
@@ -22,9 +23,9 @@ from hullward.engines.vasp.engine import Vasp
 from hullward.errors import InputError, ScaleError
 from hullward.plots.hull import groups, hull_figure
 from hullward.plots.hull_interactive import hull_widget
-from hullward.thermo import bundled_reference, conversion
-from hullward.thermo.references import Entry
-from hullward.thermo.systems import SystemHull
+from hullward.thermo import Hull, bundled_reference
+from hullward.thermo.entries import Entry
+from hullward.thermo.sections import Section
 
 TOY = [
     Entry("AlMg", -0.3),
@@ -32,6 +33,10 @@ TOY = [
     Entry("AlMg3", -0.1),
     Entry("Al2Mg2", -0.25, "label", "mine"),
 ]
+
+
+def section(elements, entries):
+    return Section(Hull(entries), elements)
 
 
 def reduced(formula):
@@ -51,43 +56,49 @@ def import_labels(cli, file, energies):
 
 
 def test_distances_and_potentials_worked_by_hand():
-    hull = SystemHull(["Al", "Mg"], TOY)
-    rows = {(row["formula"], row["origin"]): row for row in hull.rows()}
+    hull = section(["Al", "Mg"], TOY)
+    rows = {(row["formula"], row["origin"]): row for row in hull.rows}
     assert rows["Mg3Al", "reference"]["e_above_hull"] == pytest.approx(0.05)
     assert rows["Mg3Al", "reference"]["decomposition"] == "0.500 Mg + 0.500 MgAl"
     assert rows["MgAl", "label"]["e_above_hull"] == pytest.approx(0.05)
     ranges = {row.pop("formula"): row for row in hull.potential_ranges()}
     assert list(ranges["MgAl"].values()) == pytest.approx([-0.6, -0.1, -0.5, 0.0])
     assert ranges["Al"]["mu_Mg_min"] is None and ranges["Al"]["mu_Mg_max"] == pytest.approx(-0.8)
-    assert SystemHull(["Al", "Mg"], TOY[::-1]).entries == hull.entries
+    assert section(["Al", "Mg"], TOY[::-1]).entries == hull.entries
 
 
 def test_the_lowest_polymorph_is_drawn():
-    hull = SystemHull(["Al", "Mg", "Ca"], TOY)
+    hull = section(["Al", "Mg", "Ca"], TOY)
     drawn = [hull.entries[i] for _, stable, unstable in groups(hull, 1.0) for i in stable + unstable]
     assert [entry.e_form for entry in drawn if entry.formula == "MgAl"] == [-0.3]
 
 
-def test_command_agrees_with_published_distances(db, cli, shared, tmp_path):
+def test_command_agrees_with_pymatgen(db, cli, shared, tmp_path):
     cli("hull", "Mg-Al-Ca", "--out", tmp_path)
     ours = pd.read_csv(tmp_path / "phases.csv")
     assert list(ours.columns[:3]) == ["formula", "e_form", "e_above_hull"]
     published = pd.read_csv(shared / "materials-project/main-group-2019.csv")
     published = published[published.formula.str.fullmatch(r"((Mg|Al|Ca)\d*)+")]
-    expected = dict(zip(published.formula.map(reduced), published.e_decomp.clip(lower=0), strict=True))
+    kept = published[~published.formula.str.contains("Mg149")]
+    entries = [PDEntry(r.formula, r.e_form * Composition(r.formula).num_atoms) for r in kept.itertuples()]
+    peer = PhaseDiagram(entries + [PDEntry(symbol, 0) for symbol in ("Mg", "Al", "Ca")])
+    expected = {reduced(e.composition.formula): peer.get_e_above_hull(e) for e in entries}
     found = dict(zip(ours.formula.map(reduced), ours.e_above_hull, strict=True))
     assert len(expected) > 20 and found == pytest.approx(expected | {"Mg": 0, "Al": 0, "Ca": 0}, abs=2e-5)
-    [note] = json.loads((tmp_path / "summary.json").read_text())["notes"]
-    assert note.count("Mg149") == 2 and not gather(["Al", "Ca"]).notes
+    beside_magnesium = pd.read_csv(tmp_path / "chemical_potentials.csv").set_index("formula").loc["Mg"]
+    assert beside_magnesium.mu_Al_max == pytest.approx(-0.10, abs=0.005)
     assert (tmp_path / "hull.pdf").read_bytes().startswith(b"%PDF")
     assert "CaAl2" in json.loads((tmp_path / "summary.json").read_text())["stable"]
 
 
 @pytest.mark.parametrize("system", ["Al-Ca", "Na-K-Al-F", "Li-Na-K-Al-F"])
-def test_other_sizes_match_the_simplex_kernel_and_are_drawn(db, system):
-    hull = gather(system.split("-")).hull
-    kernel = [bundled_reference().hull.decompose(parse_formula(e.formula)).energy for e in hull.entries]
-    assert hull.distances == pytest.approx(hull.energies - kernel, abs=1e-8)
+def test_other_sizes_match_pymatgen_and_are_drawn(db, system):
+    hull = gather(system.split("-"))
+    peer = hull.phase_diagram()
+    theirs = [peer.get_hull_energy_per_atom(Composition(entry.formula)) for entry in hull.entries]
+    assert hull.distances == pytest.approx(hull.energies - theirs, abs=1e-6)
+    assert (hull.fractions @ hull.potentials.T).max(axis=1) == pytest.approx(theirs, abs=1e-8)
+    assert len(hull.facets) == len(peer.facets)
     assert hull_figure(hull, hull, "same").axes[0].collections
     assert ('"type":"scatter3d"' in hull_widget(hull).rpartition("Plotly.newPlot(")[2]) == (
         len(hull.elements) == 4
@@ -102,22 +113,22 @@ def test_labels_join_on_the_scale_and_others_stay_out(db, cli, crystals, tmp_pat
     diagram = phase_diagram("Al-Ca")
     (mine,) = (e for e in diagram.all_entries if e.attribute["origin"] == "label" and e.name == "CaAl4")
     assert mine in diagram.stable_entries and diagram.get_form_energy_per_atom(mine) == pytest.approx(-0.3)
-    (row,) = (r for r in gather(["Al", "Ca"]).hull.rows() if r["id"] == mine.attribute["id"])
+    (row,) = (r for r in gather(["Al", "Ca"]).rows if r["id"] == mine.attribute["id"])
     assert row["e_above_reference_hull"] == pytest.approx(-0.3 + 0.6 * 0.327323, abs=1e-6)
-    assert "left out" in gather(["Al", "Ca"]).notes[0]
+    assert "left out" in gather(["Al", "Ca"]).hull.notes[0]
     with pytest.raises(ScaleError):
         phase_diagram("Al-Ca", methods=["other"])
     assert phase_diagram("Al-Ca", "none", ["other"]).get_hull_energy_per_atom(
         Composition("CaAl4")
     ) == pytest.approx(-2)
     assert min(
-        e.e_form for e in gather(["Al", "Ca"], methods=["other"], scale="PBE").hull.entries
+        e.e_form for e in gather(["Al", "Ca"], methods=["other"], scale="PBE").entries
     ) == pytest.approx(-2)
     with pytest.raises(ScaleError, match="cannot change"):
         phase_diagram("Al-Ca", methods=["mine"], scale="mp-2019")
-    with pytest.raises(InputError, match="--no-labels"):
+    with pytest.raises(InputError, match="without labels"):
         phase_diagram("Al-Ca", methods=["mine"], labels=False)
-    assert gather(["Al", "Ca", "Mg"], "none", ["other"]).notes[-1].startswith("No label holds Mg")
+    assert gather(["Al", "Ca", "Mg"], "none", ["other"]).hull.notes[-1].startswith("No label holds Mg")
     assert "CaAl4 (your label)" in cli("hull", "Al-Ca", "--overlay", "other", "--out", tmp_path).output
     assert "on its own scale" in (tmp_path / "report.html").read_text()
     assert pd.read_csv(tmp_path / "overlay.csv").e_form.min() == -2
@@ -147,15 +158,15 @@ def test_coarse_dft_enters_only_by_name(db, cli, crystals, tmp_path, name, prese
     db.labels.update_many({}, {"$set": {"method": method}})
 
     def stable(gathered):
-        return {gathered.hull.entries[index].formula for index in gathered.hull.stable}
+        return {gathered.entries[index].formula for index in gathered.stable}
 
     default = gather(["Al", "Ca"])
     assert "CaAl4" in stable(gather(["Al", "Ca"], methods=[method]))
     assert ("CaAl4" in stable(default)) == counts
     if not counts:
-        assert default.hull.entries == gather(["Al", "Ca"], labels=False).hull.entries
-        assert f"--method {name}-{method[:8]}" in default.notes[0]
-        with pytest.raises(ScaleError, match=f"--method.*{method[:8]}"):
+        assert default.entries == gather(["Al", "Ca"], labels=False).entries
+        assert f"{name}-{method[:8]}" in default.hull.notes[0]
+        with pytest.raises(ScaleError, match=f"name methods.*{method[:8]}"):
             gather(["Al", "Ca"], "none")
 
 
@@ -170,7 +181,7 @@ def test_polymorphs_compare_after_conversion_but_strained_cells_do_not(db, cli, 
     oxygen = Atoms("O2", [(0, 0, 0), (0, 0, 1.23)], cell=[4, 4, 5], pbc=True)
     energies = [(bulk("Mg"), 0.0), (oxygen, 0.0), (crystal(1.5), -1.05), (crystal(1.7, force=force), -1.0)]
     import_labels(cli, tmp_path / "mine.xyz", energies)
-    entries = gather(["Mg", "O"], methods=["mine"], scale="pbe").hull.entries
+    entries = gather(["Mg", "O"], methods=["mine"], scale="pbe").entries
     (mine,) = (entry for entry in entries if entry.origin == "label" and entry.formula == "MgO")
     assert mine.e_form == pytest.approx(expected)
 
@@ -184,7 +195,7 @@ def test_fillings_of_one_composition_compare_after_conversion(db, tmp_path):
     rows = [",".join([*prototype.sites, "e_form"]), "Cs,F,S,-1.0", "F,Cs,S,-0.9"]
     (tmp_path / "mine.csv").write_text("\n".join(rows))
     import_table(read_labels(tmp_path / "mine.csv", prototype, "pbe"))
-    (mine,) = (entry for entry in gather(["Cs", "F", "S"]).hull.entries if entry.origin == "label")
+    (mine,) = (entry for entry in gather(["Cs", "F", "S"]).entries if entry.origin == "label")
     assert mine.e_form == pytest.approx(-0.9 - (0.491 + 3 * 0.663) / 5)
 
 
@@ -201,19 +212,20 @@ def test_decompositions_are_pymatgens():
     # The made-up phases lie in one plane with Al.
     flat = [Entry("AlMg", -0.3), Entry("AlCa", -0.3), Entry("Al3Mg", -0.15), Entry("Al6MgCa", -0.1)]
     for hull in (
-        SystemHull(elements, bundled_reference().within(elements)),
-        SystemHull(["Al", "Mg", "Ca"], flat),
+        section(elements, bundled_reference().within(elements)),
+        section(["Al", "Mg", "Ca"], flat),
     ):
-        unstable = [row for row in hull.rows() if not row["stable"]]
+        unstable = [row for row in hull.rows if not row["stable"]]
         assert unstable
+        peer = hull.phase_diagram()
         for row in unstable:
-            theirs = hull.diagram.get_decomposition(Composition(row["formula"]))
+            theirs = peer.get_decomposition(Composition(row["formula"]))
             assert row["products"] == pytest.approx({entry.name: share for entry, share in theirs.items()})
 
 
 @pytest.mark.parametrize("system", ["Li-Pb", "Li-Fe-P-O"])
 def test_no_name_covers_another(system):
-    hull = SystemHull(system.split("-"), bundled_reference().within(system.split("-")))
+    hull = section(system.split("-"), bundled_reference().within(system.split("-")))
     figure = hull_figure(hull)
     figure.draw_without_rendering()
     boxes = [Text.get_window_extent(name) for name in figure.axes[0].texts]
@@ -226,8 +238,8 @@ def test_a_high_crystal_of_an_element_is_not_taken_for_its_zero(db, cli, crystal
     import_labels(cli, tmp_path / "mine.xyz", energies)
     db.methods.update_many({}, {"$set": {"scale": "pbe"}})
     gathered = gather(["Al", "Ca"])
-    assert [e.formula for e in gathered.hull.entries if e.origin == "label"] == ["Ca"]
-    assert "ground state of Al" in gathered.notes[0]
+    assert [e.formula for e in gathered.entries if e.origin == "label"] == ["Ca"]
+    assert "ground state of Al" in gathered.hull.notes[0]
 
 
 @pytest.mark.parametrize("symmetry", ["--symmetry", "--no-symmetry"])
@@ -252,14 +264,14 @@ def test_predictions_are_those_of_the_screen(db, cli, tmp_path, symmetry):
     )
     listed = pd.read_csv(tmp_path / "candidates.csv")
     listed.index = listed.formula.map(reduced)
-    own = [e for e in gather(["Na", "K", "Al", "F"]).hull.entries if e.origin != "reference"]
+    own = [e for e in gather(["Na", "K", "Al", "F"]).entries if e.origin != "reference"]
     assert {entry.origin for entry in own} == {"label", "prediction"}
     for entry in own:
         assert entry.e_form == pytest.approx(listed.e_form[reduced(entry.formula)], abs=1e-5)
         assert listed.labelled[reduced(entry.formula)] == (entry.origin == "label")
-    assert {
-        e.origin for e in gather(["Na", "K", "Al", "F"], predictions=False, labels=False).hull.entries
-    } == {"reference"}
+    assert {e.origin for e in gather(["Na", "K", "Al", "F"], predictions=False, labels=False).entries} == {
+        "reference"
+    }
 
 
 def test_a_potential_is_drawn_over_the_reference(db, cli, crystals, eam_file, tmp_path):
@@ -284,46 +296,6 @@ def test_bad_systems_are_refused(db):
 
 
 def test_names_stay_text():
-    hull = SystemHull(["Al", "Mg"], [Entry("AlMg", -0.3, "label", "</script><b>$x^$")])
+    hull = section(["Al", "Mg"], [Entry("AlMg", -0.3, "label", "</script><b>$x^$")])
     assert "<b>" not in hull_widget(hull, hull, "<b>").rpartition("Plotly.newPlot(")[2]
     hull_figure(hull, hull, "$^$").draw_without_rendering()
-
-
-def test_todays_corrections_of_a_space_are_pymatgens():
-    from hullward.thermo.mp2020 import correction
-
-    prototype, rng = get_prototype("elpasolite"), np.random.default_rng(1)
-    elements = ["H", "Li", "N", "F", "Al", "Si", "Cl", "K", "Ca", "Se", "Br", "Sb", "Te", "I", "Fe"]
-    shifts = conversion("pbe", "mp-2020").of_space(prototype, [elements] * 4)
-    for _ in range(150):
-        index = tuple(rng.permutation(len(elements))[:4])
-        amounts = prototype.amounts([elements[i] for i in index])
-        expected = np.nan if {"Fe", "F"} <= amounts.keys() else correction(amounts, None)
-        assert shifts[index] == pytest.approx(expected, nan_ok=True), amounts
-    assert conversion("pbe", "mp-2020").of_structure(bulk("MgO", "rocksalt", a=4.2)) == pytest.approx(
-        -0.687 / 2
-    )
-    oxide = bulk("FeO", "rocksalt", a=4.3)
-    assert np.isnan(conversion("pbe", "mp-2020").of_structure(oxide))
-    assert conversion("mp-uncorrected", "mp-2020").of_structure(oxide) == pytest.approx((-0.687 - 2.256) / 2)
-    with pytest.raises(ScaleError):
-        conversion("mp-2019", "mp-2020")
-
-
-def test_a_space_with_hubbard_energies_gets_pymatgens_terms():
-    from hullward.thermo.mp2020 import correction, hubbard_parameters
-
-    prototype, axes = get_prototype("elpasolite"), [["Fe", "Al", "O"], ["Na", "Mo"], ["K"], ["F", "O", "Cl"]]
-    shifts = conversion("mp-uncorrected", "mp-2020").of_space(prototype, axes)
-    for sites, shift in zip(itertools.product(*axes), shifts.flat, strict=True):
-        if len(set(sites)) == 4:
-            assert shift == pytest.approx(
-                correction(prototype.amounts(sites), None, hubbard_parameters(sites))
-            )
-
-
-def test_an_entrys_own_kind_of_sulphur_is_heeded():
-    from hullward.thermo.mp2020 import correction
-
-    sulphate = parse_formula("CaSO4")
-    assert correction(sulphate, None, data={"sulfide_type": "sulfate"}) == pytest.approx(-0.687 * 4 / 6)

@@ -1,10 +1,14 @@
 import csv
+import itertools
 import math
 
+import numpy as np
 import pytest
+from ase.build import bulk
 from ase.spacegroup import crystal
 
 from hullward.crystals import get_prototype
+from hullward.crystals.formulas import parse_formula
 from hullward.errors import ScaleError
 from hullward.thermo import conversion
 
@@ -59,3 +63,43 @@ def test_no_shift_reaches_hubbard_oxides_and_fluorides():
 def test_unknown_conversions_are_refused(source, target):
     with pytest.raises(ScaleError, match=source):
         conversion(source, target)
+
+
+def test_todays_corrections_of_a_space_are_pymatgens():
+    from hullward.thermo.mp2020 import correction
+
+    prototype, rng = get_prototype("elpasolite"), np.random.default_rng(1)
+    elements = ["H", "Li", "N", "F", "Al", "Si", "Cl", "K", "Ca", "Se", "Br", "Sb", "Te", "I", "Fe"]
+    shifts = conversion("pbe", "mp-2020").of_space(prototype, [elements] * 4)
+    for _ in range(150):
+        index = tuple(rng.permutation(len(elements))[:4])
+        amounts = prototype.amounts([elements[i] for i in index])
+        expected = np.nan if {"Fe", "F"} <= amounts.keys() else correction(amounts, None)
+        assert shifts[index] == pytest.approx(expected, nan_ok=True), amounts
+    assert conversion("pbe", "mp-2020").of_structure(bulk("MgO", "rocksalt", a=4.2)) == pytest.approx(
+        -0.687 / 2
+    )
+    oxide = bulk("FeO", "rocksalt", a=4.3)
+    assert np.isnan(conversion("pbe", "mp-2020").of_structure(oxide))
+    assert conversion("mp-uncorrected", "mp-2020").of_structure(oxide) == pytest.approx((-0.687 - 2.256) / 2)
+    with pytest.raises(ScaleError):
+        conversion("mp-2019", "mp-2020")
+
+
+def test_a_space_with_hubbard_energies_gets_pymatgens_terms():
+    from hullward.thermo.mp2020 import correction, hubbard_parameters
+
+    prototype, axes = get_prototype("elpasolite"), [["Fe", "Al", "O"], ["Na", "Mo"], ["K"], ["F", "O", "Cl"]]
+    shifts = conversion("mp-uncorrected", "mp-2020").of_space(prototype, axes)
+    for sites, shift in zip(itertools.product(*axes), shifts.flat, strict=True):
+        if len(set(sites)) == 4:
+            assert shift == pytest.approx(
+                correction(prototype.amounts(sites), None, hubbard_parameters(sites))
+            )
+
+
+def test_an_entrys_own_kind_of_sulphur_is_heeded():
+    from hullward.thermo.mp2020 import correction
+
+    sulphate = parse_formula("CaSO4")
+    assert correction(sulphate, None, data={"sulfide_type": "sulfate"}) == pytest.approx(-0.687 * 4 / 6)

@@ -1,8 +1,7 @@
 """What the database holds of one chemical system, on one energy scale: reference, labels and predictions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,41 +9,24 @@ from hullward.crystals.formulas import parse_elements, parse_formula, reduced_fo
 from hullward.crystals.prototypes import spaces
 from hullward.db import store
 from hullward.db.calculations import find_method, is_coarse, scale_of
-from hullward.db.phase_labels import label_entries, labelling_methods, reached
+from hullward.db.entries import check_method, is_force_field, label_entries, labelling_methods, retracted
 from hullward.db.references import NONE, find_reference
 from hullward.errors import InputError, ScaleError
 from hullward.progress import log
 from hullward.schemas import Method, Screen
-from hullward.thermo.entries import PREDICTION, Entry
-from hullward.thermo.references import BUNDLED
-from hullward.thermo.scales import MP_2020, MP_UNCORRECTED, PBE, conversion, parse_scale
-from hullward.thermo.systems import SystemHull, check_system
+from hullward.thermo.entries import PREDICTION, Entry, lowest_entries
+from hullward.thermo.hull import Hull
+from hullward.thermo.references import BUNDLED, ReferenceTable
+from hullward.thermo.scales import MP_UNCORRECTED, conversion, parse_scale, sources, takes_hubbard
+from hullward.thermo.sections import Section, check_system
 
 if TYPE_CHECKING:
     from pymatgen.analysis.phase_diagram import PhaseDiagram
 
 
-@dataclass(frozen=True)
-class Gathered:
-    """`notes` says what was left out, and why."""
-
-    hull: SystemHull
-    scale: str
-    credits: list[str]
-    notes: list[str]
-
-
-def phase_diagram(
-    system: str | Iterable[str],
-    reference: str = BUNDLED,
-    methods: Sequence[str] = (),
-    screen: str | None = None,
-    predictions: bool = True,
-    labels: bool = True,
-    scale: str | None = None,
-) -> "PhaseDiagram":
-    """pymatgen's phase diagram of what `hullward hull` draws. Each entry's `attribute` gives its origin."""
-    return gather(parse_elements(system), reference, methods, screen, predictions, labels, scale).hull.diagram
+def phase_diagram(system: str | Iterable[str], *choices: Any, **named: Any) -> "PhaseDiagram":
+    """pymatgen's phase diagram of what `hullward hull` draws. The further arguments are those of `gather`."""
+    return gather(parse_elements(system), *choices, **named).phase_diagram()
 
 
 def gather(
@@ -55,30 +37,43 @@ def gather(
     predictions: bool = True,
     labels: bool = True,
     scale: str | None = None,
-) -> Gathered:
-    """A method or screen that was asked for must reach the scale. Any other that does not is left out.
+) -> Section:
+    """The hull of one chemical system. Its notes say what was left out, and why.
 
-    So is a coarse method that was not asked for.
-    `scale` says what the named methods are on, for those that have only a scale of their own.
+    A method or screen that cannot be trusted on the reference's scale is left out, or is an error if named.
+
+    Args:
+        elements: The system.
+        reference: Its name or id, or `none` for labels alone.
+        methods: The methods whose labels count. By default all do, except force fields and coarse DFT.
+        screen: The id of the screen whose predictions count. By default it is the last.
+        predictions: Whether any do.
+        labels: Whether any labels do.
+        scale: What the named methods are on, for those that have only a scale of their own.
     """
     check_system(elements)
     named = [find_method(name) for name in ([methods] if isinstance(methods, str) else methods)]
     if (named and not labels) or (screen and not predictions):
-        raise InputError("--method cannot go with --no-labels, nor --screen with --no-predictions")
+        raise InputError(
+            "a method cannot be named for a hull without labels, nor a screen without predictions"
+        )
     if scale and not named:
-        raise InputError("--scale says what a method's labels are on, so it needs --method")
+        raise InputError("a scale says what a method's labels are on, so name the method too")
+    _declare_scale(named, scale)
     found = labelling_methods(elements) if labels and not named else []
-    chosen = named or [method for method in found if not is_coarse(method)]
-    notes = [
-        f"The labels of {method.name} are left out: its settings are too coarse for a hull. "
-        f"Label those crystals with another preset, or add --method {method.name}"
-        for method in filter(is_coarse, found)
-    ]
-    _declare_scale(chosen, scale)
-    entries, credits, scale = _start(elements, reference, chosen, named or found)
+    table, gone = None if reference.lower() == NONE else find_reference(reference), retracted()
+    found = [method for method in found if method.id not in gone]
+    # With no reference there is no DFT for a force field to pass for, unless some is stored.
+    apart = {
+        m.id: why for m in found if (why := _kept_apart(m, table is None and all(map(is_force_field, found))))
+    }
+    notes = [f"The labels of {m.name} are left out: {apart[m.id]}" for m in found if m.id in apart]
+    chosen = named or [method for method in found if method.id not in apart]
+    entries, credits, scale = _start(elements, table, chosen, named or found)
     for method in chosen:
         try:
             own = label_entries(elements, method, scale, notes, asked=bool(named))
+            check_method(method, table, own)
         except InputError as error:
             if named:
                 raise
@@ -86,60 +81,59 @@ def gather(
             continue
         entries += own
         credits += [method.credit] if own and method.credit else []
-    if reference.lower() == NONE:
+    if table is None:
         notes += _alone(elements, entries, scale)
     if screen or (predictions and store.collection(Screen).find_one({}, ["_id"])):
         # A model's guess must not displace a computed energy.
         computed = {reduced_formula(parse_formula(entry.formula)) for entry in entries}
         try:
-            entries += (e for e in _predictions(elements, screen, scale, notes) if e.formula not in computed)
-        except ScaleError as error:
+            entries += (
+                e for e in _predictions(elements, screen, table, scale, notes) if e.formula not in computed
+            )
+        except InputError as error:
             if screen:
                 raise
-            notes.append(f"The last screen's predictions are left out: {error}")
-    if offset := [e.formula for e in entries if e.source == BUNDLED and "Mg149" in e.formula]:
-        notes.append(
-            f"{BUNDLED} has {' and '.join(offset)} as published, too low beside its pure magnesium. Quote "
-            "neither their stability nor the chemical potentials that they fix"
-        )
-    return _gathered(elements, entries, scale, credits, notes)
+            notes.append(f"No predictions are included: {error}")
+    return _section(elements, entries, scale, credits, notes)
 
 
-def method_hull(elements: Sequence[str], name: str, scale: str) -> Gathered:
+def method_hull(elements: Sequence[str], name: str, scale: str) -> Section:
     """The hull of one method's labels alone: on `scale` if they reach it, else on their own."""
     method = find_method(name)
-    method.scale = scale_of(method)
-    try:
-        conversion(method.scale, scale)
-    except ScaleError:
-        scale = method.scale
+    method.scale = scale_of(method, elements)
+    scale = scale if method.scale in sources(scale) else method.scale
     notes: list[str] = []
     entries = label_entries(elements, method, scale, notes, asked=True)
     notes += _alone(elements, entries, scale)
-    return _gathered(elements, entries, scale, [method.credit] if method.credit else [], notes)
+    return _section(elements, entries, scale, [method.credit] if method.credit else [], notes)
 
 
-def _gathered(
+def _section(
     elements: Sequence[str], entries: list[Entry], scale: str, credits: list[str], notes: list[str]
-) -> Gathered:
+) -> Section:
     for note in notes:
         log.warning("%s", note)
-    return Gathered(SystemHull(elements, entries), scale, credits, notes)
+    return Section(Hull(entries, scale, credits, notes), elements)
+
+
+def _kept_apart(method: Method, force_fields: bool) -> str | None:
+    """Why a method's labels enter a hull only if it is named."""
+    if is_coarse(method):
+        return "its settings are too coarse. Label those crystals with another preset, or name the method"
+    if is_force_field(method) and not force_fields:
+        return "they come from a force field, not from DFT. Name the method to include them"
+    return None
 
 
 def _declare_scale(methods: list[Method], declared: str | None) -> None:
     """Put the methods that have only a scale of their own on the declared one."""
-    own = [method for method in methods if method.scale == method.name]
-    for method in methods:
-        method.scale = scale_of(method)
     if not declared:
         return
-    for method in own:
-        method.scale = parse_scale(declared)
+    for method in methods:
+        if method.scale == method.name:
+            method.scale = parse_scale(declared)
     if all(parse_scale(method.scale) != parse_scale(declared) for method in methods):
-        raise ScaleError(
-            f"{methods[0].name} is on the scale {methods[0].scale!r}, which --scale cannot change"
-        )
+        raise ScaleError(f"{methods[0].name} is on the scale {methods[0].scale!r}, which you cannot change")
 
 
 def _alone(elements: Sequence[str], entries: list[Entry], scale: str) -> list[str]:
@@ -147,38 +141,39 @@ def _alone(elements: Sequence[str], entries: list[Entry], scale: str) -> list[st
     notes, held = [], {symbol for entry in entries for symbol in parse_formula(entry.formula)}
     if lacking := [symbol for symbol in elements if symbol not in held]:
         notes.append(f"No label holds {', '.join(lacking)}, so the labels' hull says nothing about that part")
-    if scale == MP_UNCORRECTED and not conversion(PBE, MP_2020).reaches(held):
+    if scale == MP_UNCORRECTED and takes_hubbard(held):
         notes.append(
             f"On the scale {scale}, energies with and without +U do not compare. "
-            f"Use a reference on the scale {MP_2020}, which corrects them"
+            "Use a reference, whose scale corrects them"
         )
     return notes
 
 
 def _start(
-    elements: Sequence[str], reference: str, methods: list[Method], stored: list[Method]
+    elements: Sequence[str], table: ReferenceTable | None, methods: list[Method], stored: list[Method]
 ) -> tuple[list[Entry], list[str], str]:
     """The reference's entries, its credit and the scale of the hull. `methods` are some of the `stored`."""
-    if reference.lower() == NONE:
+    if table is None:
+        for method in methods:
+            method.scale = scale_of(method, elements)
         scales = {method.scale for method in methods}
         if len(scales) != 1:
             known = ", ".join(method.name + " (coarse)" * is_coarse(method) for method in stored) or "none"
-            raise ScaleError(
-                f"with no reference, choose labels of one scale with --method. Here are: {known}"
-            )
+            raise ScaleError(f"with no reference, name methods of one scale. Here are: {known}")
         return [], [], scales.pop()
-    table = find_reference(reference)
     entries = table.within(elements)
     for symbol in sorted(set(elements) - {s for entry in entries for s in parse_formula(entry.formula)}):
         if not any(symbol in formula and symbol in parse_formula(formula) for formula in table.phases):
             raise InputError(
                 f"the reference {table.name} holds nothing of {symbol}, so it cannot say what is stable. "
-                f"Choose another, or --reference {NONE} for your own labels alone"
+                f"Choose another, or the reference {NONE!r} for your own labels alone"
             )
     return entries or [Entry(elements[0], 0.0, source=table.name)], [table.credit], table.scale
 
 
-def _predictions(elements: Sequence[str], screen: str | None, scale: str, notes: list[str]) -> list[Entry]:
+def _predictions(
+    elements: Sequence[str], screen: str | None, table: ReferenceTable | None, scale: str, notes: list[str]
+) -> list[Entry]:
     """The lowest filling of each composition that the screen searched, listed or not."""
     from hullward.db.screens import ScreenView, find_screen, screen_prototype
 
@@ -188,6 +183,8 @@ def _predictions(elements: Sequence[str], screen: str | None, scale: str, notes:
     if not all(axes) or not spaces.all_different(axes).any():
         return []
     shift = conversion(view.scale, scale)
+    for method in view.training.labels_by_method:
+        check_method(store.load(Method, method), table)
     # A model without the site symmetry gives one crystal several energies, and the screen takes the lowest.
     distinct = spaces.one_per_crystal(prototype, axes, view.model.predict_all(axes))
     fillings, shifts = (
@@ -206,5 +203,4 @@ def _predictions(elements: Sequence[str], screen: str | None, scale: str, notes:
         )
         for index, sites in enumerate(fillings.tolist())
     ]
-    ordered = sorted(reached(entries, scale, notes), key=lambda e: -e.e_form)
-    return list({entry.formula: entry for entry in ordered}.values())
+    return lowest_entries(entries, scale, notes)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from hullward.crystals.formulas import conventional_formula, parse_formula
-from hullward.db import store
+from hullward.crystals.formulas import conventional_formula
+from hullward.db import names, store
 from hullward.db.structures import load_structures, save_structures
 from hullward.errors import InputError
 from hullward.schemas import Reference, content_id
-from hullward.schemas.base import now
-from hullward.thermo.references import BUNDLED, Entry, ReferenceTable, bundled_reference
+from hullward.thermo.distances import within
+from hullward.thermo.entries import Entry
+from hullward.thermo.references import BUNDLED, ReferenceTable, bundled_reference, mended
 
 NONE = "none"  # in place of a reference's name
 
@@ -32,13 +33,14 @@ def check_name(name: str) -> str:
 def add_reference(table: ReferenceTable, structures: Iterable[Atoms]) -> str:
     """Freeze a table with the geometries that its entries name, and let its name stand for it.
 
+    An entry's `structure` is a place in `structures`, as the readers give it.
     The reference's own document is written last, so that no reader finds a part of it.
     """
-    save_structures(structures, "reference", name=table.name)
-    identity = save_reference(table)
-    # It may have been stored before, and another under its name since.
-    store.collection(Reference).update_one({"_id": identity}, {"$set": {"created": now()}})
-    return identity
+    ids = save_structures(structures, "reference", name=table.name)
+    if ids:
+        entries = (e._replace(structure=ids[int(e.structure)]) if e.structure else e for e in table.entries)
+        table = ReferenceTable.of_entries(table.name, table.scale, table.credit, entries, **table.details)
+    return names.assign(Reference, table.name, save_reference(table))
 
 
 def save_reference(table: ReferenceTable) -> str:
@@ -89,16 +91,16 @@ def _table(name: str, scale: str, credit: str, arrays: str) -> ReferenceTable:
 
 
 def find_reference(name: str = BUNDLED) -> ReferenceTable:
-    """The bundled reference, the newest stored one with this name, or the one with this id."""
+    """The reference for new work: the bundled one, the last stored under this name, or the one with this id.
+
+    A stored copy of an earlier bundled one is mended. `load_reference` gives it as its results used it.
+    """
     if name.lower() == BUNDLED:
         return bundled_reference()
-    stored = store.collection(Reference)
-    if newest := stored.find_one(
-        {"$or": [{"name": name}, {"_id": name}]}, {"_id": 1}, sort=[("created", -1)]
-    ):
-        return load_reference(newest["_id"])
+    if found := names.find(Reference, name):
+        return mended(load_reference(found))
     raise InputError(
-        f"there is no reference {name!r}. Known: {', '.join(sorted({BUNDLED, *stored.distinct('name')}))}"
+        f"there is no reference {name!r}. Known: {', '.join(sorted({BUNDLED, *names.listed(Reference)}))}"
     )
 
 
@@ -127,8 +129,7 @@ def reference_structures(name: str, elements: Collection[str], max_hull: float =
     near = [
         entry
         for entry in table.within(elements)
-        if entry.structure
-        and entry.e_form <= table.hull.decompose(parse_formula(entry.formula)).energy + max_hull + 1e-9
+        if entry.structure and within(table.hull.place(entry).e_above_hull, max_hull)
     ]
     frames = list(load_structures(entry.structure for entry in near))
     for entry, atoms in zip(near, frames, strict=True):

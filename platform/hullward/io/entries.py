@@ -1,6 +1,7 @@
 """References from files: pymatgen entries as JSON, and tables of formation energies."""
 
 import gzip
+import itertools
 import json
 import math
 import re
@@ -12,11 +13,11 @@ from typing import Any
 from ase import Atoms
 
 from hullward.crystals.formulas import parse_element, parse_formula, reduced_formula
-from hullward.db.label_tables import MAX_ENERGY, read_phases
-from hullward.db.structures import structure_id
 from hullward.errors import InputError, ScaleError
+from hullward.io.energies import MAX_ENERGY, read_phases
+from hullward.thermo.agreement import check
 from hullward.thermo.entries import Entry, formation_entries
-from hullward.thermo.references import ReferenceTable
+from hullward.thermo.references import ReferenceTable, bundled_reference
 from hullward.thermo.scales import MP_2019, MP_2020, PBE, parse_scale
 
 MAX_BYTES = 10**9
@@ -26,10 +27,19 @@ _CLASSES = ("ComputedEntry", "ComputedStructureEntry", "PDEntry")
 def read_reference(
     path: Path, name: str, scale: str, credit: str | None
 ) -> tuple[ReferenceTable, list[Atoms]]:
-    """The table in a file of entries (.json, .json.gz) or a CSV or Excel file, and its geometries."""
-    scale, credit = parse_scale(scale), credit or f"Loaded from {path.name}."
+    """The table in a file of entries (.json, .json.gz) or a CSV or Excel file, and its geometries.
+
+    An entry's `structure` is the place of its geometry among those.
+    """
+    table, structures = _read(path, name, parse_scale(scale), credit or f"Loaded from {path.name}.")
+    if table.scale == MP_2019:
+        check(path.name, itertools.starmap(Entry, table.phases.items()), bundled_reference())
+    return table, structures
+
+
+def _read(path: Path, name: str, scale: str, credit: str) -> tuple[ReferenceTable, list[Atoms]]:
     if not scale:
-        raise ScaleError(f"say which energy scale {path} is on, as in --scale pbe")
+        raise ScaleError(f"say which energy scale {path} is on, such as pbe")
     if not path.name.lower().endswith((".json", ".json.gz")):
         phases = read_phases(path)
         if below := next((f for f, e in phases.items() if e < -1e-6 and len(parse_formula(f)) == 1), None):
@@ -44,7 +54,7 @@ def read_reference(
             raise type(error)(f"{path}, entry {number}: {error}") from None
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
             raise InputError(f"{path}, entry {number} is not a pymatgen entry: {error!r:.200}") from None
-        totals.append(entry)
+        totals.append(entry if atoms is None else entry._replace(structure=str(len(structures))))
         structures += [] if atoms is None else [atoms]
     _check_functional(run_types, scale, path)
     entries = formation_entries(totals)
@@ -78,9 +88,12 @@ def _entry(document: Mapping[str, Any], scale: str) -> tuple[Entry, Atoms | None
     if document.get("@class", _CLASSES[0]) not in _CLASSES:
         raise InputError(f"it is a {str(document['@class'])[:40]}, not one of {', '.join(_CLASSES)}")
     amounts: dict[str, float] = {}
+    charges: dict[str, float] = {}
     for species, amount in document["composition"].items():
         symbol = parse_element(species.rstrip("0123456789.+-"))
         amounts[symbol] = amounts.get(symbol, 0.0) + float(amount)
+        if ion := re.search(r"([\d.]*)([+-])$", species):
+            charges[symbol] = charges.get(symbol, 0.0) + float(ion[2] + (ion[1] or "1")) * float(amount)
     size = sum(amounts.values())
     atoms = to_atoms(document["structure"]) if document.get("structure") else None
     # What `ComputedEntry(correction=…)` adds is written with no name.
@@ -96,10 +109,9 @@ def _entry(document: Mapping[str, Any], scale: str) -> tuple[Entry, Atoms | None
         if not names:
             from hullward.thermo.mp2020 import correction
 
-            stated, shift = (
-                shift,
-                correction(amounts, atoms, document.get("parameters"), document.get("data")),
-            )
+            data = {"oxidation_states": {s: charge / amounts[s] for s, charge in charges.items()}}
+            data |= document.get("data") or {}
+            stated, shift = shift, correction(amounts, atoms, document.get("parameters"), data)
             if stated and abs(stated - shift) > 1e-6:
                 raise ScaleError(
                     f"its correction of {stated:.3f} eV/atom is not that of the scale {MP_2020!r}"
@@ -109,8 +121,7 @@ def _entry(document: Mapping[str, Any], scale: str) -> tuple[Entry, Atoms | None
         raise InputError("its energy is not finite, or an amount is not positive")
     identity = document.get("entry_id") or ""
     identity = identity.get("identifier", "") if isinstance(identity, dict) else identity
-    structure = "" if atoms is None else structure_id(atoms)
-    return Entry(reduced_formula(amounts), energy, id=str(identity)[:100], structure=structure), atoms
+    return Entry(reduced_formula(amounts), energy, id=str(identity)[:100]), atoms
 
 
 def _check_functional(run_types: set[str], scale: str, path: Path) -> None:

@@ -13,8 +13,6 @@ from typing import Any, TypeVar
 from ase import Atoms
 
 from hullward.crystals.formulas import reduced_formula
-from hullward.db import store
-from hullward.db.structures import structure_id
 from hullward.errors import HullwardError, InputError, ProgramError
 from hullward.io.entries import to_atoms
 from hullward.progress import log, progress
@@ -40,7 +38,7 @@ class ServiceError(HullwardError):
 def fetch_snapshot(
     name: str, elements: Sequence[str], key: str, endpoint: str | None = None
 ) -> tuple[ReferenceTable, list[Atoms]]:
-    """Every crystal of these elements, with its geometry. Nothing is written."""
+    """Every crystal of these elements, as `read_reference` gives a file's. Nothing is written."""
     if not elements:
         raise InputError("name the elements of the snapshot, as in Mg-Al-Ca")
     if len(key) != 32 or not (key.isascii() and key.isalnum()):
@@ -50,11 +48,13 @@ def fetch_snapshot(
     service = _Service(key, endpoint)
     version = service.version()
     totals, structures, restricted = [], [], 0
-    for systems in progress(list(store.batches(service.systems(elements), _SYSTEMS_PER_REQUEST)), "Requests"):
+    every = list(service.systems(elements))
+    for start in progress(range(0, len(every), _SYSTEMS_PER_REQUEST), "Requests"):
+        systems = every[start : start + _SYSTEMS_PER_REQUEST]
         for identity, document in service.search(_FIELDS, systems).items():
             if not document.get("deprecated"):
                 entry, atoms = _crystal(identity, document)
-                totals.append(entry)
+                totals.append(entry._replace(structure=str(len(structures))))
                 structures.append(atoms)
                 restricted += (document.get("builder_meta") or {}).get("license") == "BY-NC"
     if (now := service.version()) != version:
@@ -81,9 +81,7 @@ def _crystal(identity: str, document: dict[str, Any]) -> tuple[Entry, Atoms]:
     try:
         atoms = to_atoms(document["entries"][document["energy_type"]]["structure"])
         formula = reduced_formula(atoms.symbols.formula.count())
-        return Entry(
-            formula, float(document["energy_per_atom"]), id=identity, structure=structure_id(atoms)
-        ), atoms
+        return Entry(formula, float(document["energy_per_atom"]), id=identity), atoms
     except (KeyError, TypeError, ValueError) as error:
         raise ServiceError(
             f"the document of {identity} cannot be read ({error!r:.200}). Update mp-api"

@@ -14,7 +14,7 @@ from hullward.plots.names import place_names
 from hullward.plots.style import COLOURS, GREY, add_colour_bar, literal, new_figure
 
 if TYPE_CHECKING:
-    from hullward.thermo.systems import SystemHull
+    from hullward.thermo.sections import Section
 
 # By origin: matplotlib's marker, plotly's, and the colour.
 MARKS = {
@@ -35,7 +35,7 @@ _FONT = 8
 _ENERGY = "Formation energy (eV/atom)"
 
 
-def coordinates(hull: "SystemHull") -> np.ndarray:
+def coordinates(hull: "Section") -> np.ndarray:
     """(n, 2) or, with four elements, (n, 3). Beyond four, formation energy and distance to the hull."""
     size = len(hull.elements)
     if size in _CORNERS:
@@ -45,13 +45,13 @@ def coordinates(hull: "SystemHull") -> np.ndarray:
     )
 
 
-def flat_coordinates(hull: "SystemHull") -> np.ndarray:
+def flat_coordinates(hull: "Section") -> np.ndarray:
     """(n, 2): the `coordinates`, with a tetrahedron seen from one side."""
     return coordinates(hull) @ VIEW if len(hull.elements) == 4 else coordinates(hull)
 
 
 def name_places(
-    hull: "SystemHull", spots: np.ndarray, ceiling: float, frame: np.ndarray, font: float
+    hull: "Section", spots: np.ndarray, ceiling: float, frame: np.ndarray, font: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """`place_names` for the stable phases, given the spots (n, 2) of all entries on the page."""
     corners = spots[[index for index in hull.stable if hull.fractions[index].max() == 1]]
@@ -61,13 +61,13 @@ def name_places(
     return place_names(names, spots[hull.stable], away, spots[lesser], frame, font)
 
 
-def axis_titles(hull: "SystemHull") -> tuple[str, str]:
+def axis_titles(hull: "Section") -> tuple[str, str]:
     if len(hull.elements) == 2:
         return f"Atom fraction of {hull.elements[1]}", _ENERGY
     return _ENERGY, DISTANCE
 
 
-def groups(hull: "SystemHull", ceiling: float) -> Iterator[tuple[str, list[int], list[int]]]:
+def groups(hull: "Section", ceiling: float) -> Iterator[tuple[str, list[int], list[int]]]:
     """Each origin with its stable entries, and its others up to `ceiling` eV/atom above the hull.
 
     Where polymorphs would fall on one spot, only the lowest is given.
@@ -85,7 +85,7 @@ def groups(hull: "SystemHull", ceiling: float) -> Iterator[tuple[str, list[int],
             yield origin, [i for i in own if not hull.distances[i]], [i for i in own if hull.distances[i]]
 
 
-def tie_lines(hull: "SystemHull", points: np.ndarray) -> np.ndarray:
+def tie_lines(hull: "Section", points: np.ndarray) -> np.ndarray:
     """All lines between coexisting phases as one path, with NaN between them."""
     edges = hull.edges if len(hull.elements) <= 4 else []
     gap = np.full(points.shape[1], np.nan)
@@ -93,7 +93,7 @@ def tie_lines(hull: "SystemHull", points: np.ndarray) -> np.ndarray:
 
 
 def hull_figure(
-    hull: "SystemHull", overlay: "SystemHull | None" = None, overlay_name: str = "", ceiling: float = 0.2
+    hull: "Section", overlay: "Section | None" = None, overlay_name: str = "", ceiling: float = 0.2
 ) -> Figure:
     """Filled marks are stable. Phases more than `ceiling` eV/atom above the hull are not drawn."""
     if len(hull.elements) in _CORNERS:
@@ -123,14 +123,12 @@ def hull_figure(
     return figure
 
 
-def _legend(hull: "SystemHull", origin: str) -> str:
+def _legend(hull: "Section", origin: str) -> str:
     sources = sorted({entry.source for entry in hull.entries if entry.origin == origin} - {""})
     return literal(f"{origin.capitalize()}{': ' * bool(sources)}{', '.join(sources)[:50]}")
 
 
-def draw_binary(
-    axes: Any, hull: "SystemHull", overlay: "SystemHull | None" = None, ceiling: float = 0.2
-) -> None:
+def draw_binary(axes: Any, hull: "Section", overlay: "Section | None" = None, ceiling: float = 0.2) -> None:
     """Energy against composition on these axes; beyond four elements, distance against energy."""
     points = coordinates(hull)
     axes.plot(*tie_lines(hull, points).T, color="black", linewidth=1, zorder=1)
@@ -148,7 +146,7 @@ def draw_binary(
 
 
 def _draw_simplex(
-    figure: Figure, axes: Any, hull: "SystemHull", overlay: "SystemHull | None", ceiling: float
+    figure: Figure, axes: Any, hull: "Section", overlay: "Section | None", ceiling: float
 ) -> None:
     points = flat_coordinates(hull)
     corners = points[hull.fractions.argmax(axis=0)]
@@ -175,14 +173,14 @@ def _draw_simplex(
     _draw_names(axes, hull, ceiling)
 
 
-def _draw_overlay(axes: Any, overlay: "SystemHull", points: np.ndarray, ceiling: float) -> None:
+def _draw_overlay(axes: Any, overlay: "Section", points: np.ndarray, ceiling: float) -> None:
     axes.plot(*tie_lines(overlay, points).T, color=OVERLAY, linestyle="--", linewidth=1, zorder=2)
     axes.scatter(
         *points[overlay.distances <= ceiling].T, s=26, marker="x", color=OVERLAY, linewidths=1, zorder=5
     )
 
 
-def _draw_names(axes: Any, hull: "SystemHull", ceiling: float) -> None:
+def _draw_names(axes: Any, hull: "Section", ceiling: float) -> None:
     """Names stand in data coordinates, so they stay apart when the layout enlarges the axes."""
     axes.autoscale_view()
     axes.apply_aspect()

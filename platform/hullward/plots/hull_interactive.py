@@ -14,14 +14,14 @@ from hullward.plots.hull import MARKS, OVERLAY, coordinates, groups, tie_lines
 from hullward.plots.style import GREY
 
 if TYPE_CHECKING:
-    from hullward.thermo.systems import SystemHull
+    from hullward.thermo.sections import Section
 
 _WIDTH, _HEIGHT, _FONT = 880, 640, 13  # pixels: the plot's usual width, its height and the names
 _MARGIN = 0.08  # around a triangle or tetrahedron, whose edges are 1 long
 
 
 def hull_widget(
-    hull: "SystemHull", overlay: "SystemHull | None" = None, overlay_name: str = "", ceiling: float = 0.2
+    hull: "Section", overlay: "Section | None" = None, overlay_name: str = "", ceiling: float = 0.2
 ) -> str:
     """A piece of HTML that needs no network."""
     points, shaded = coordinates(hull), len(hull.elements) in (3, 4)
@@ -59,9 +59,9 @@ def hull_widget(
 
 
 def _marks(
-    hull: "SystemHull", indices: list[int], name: str, size: int, marker: dict[str, Any]
+    hull: "Section", indices: list[int], name: str, size: int, marker: dict[str, Any]
 ) -> dict[str, Any]:
-    rows = hull.rows()
+    rows = hull.rows
     return _trace(
         coordinates(hull)[indices],
         mode="markers",
@@ -89,16 +89,17 @@ def _trace(points: np.ndarray, **style: Any) -> dict[str, Any]:
 def _describe(row: dict[str, Any]) -> str:
     spread = "" if row["uncertainty"] is None else f" ± {row['uncertainty']:.3f}"
     origin = " ".join(filter(None, (row["origin"], row["source"], row["id"])))
-    products = " + ".join(map(pretty_formula, row["products"]))
+    products, apart = " + ".join(map(pretty_formula, row["products"])), row["e_decomposition"]
     lines = (
         f"{pretty_formula(row['formula'])} ({origin})",
         f"Formation energy: {row['e_form']:.4f}{spread} eV/atom",
-        f"{row['e_above_hull']:.4f} eV/atom above {products}" if products else "On the hull",
+        "Stable" if row["stable"] else f"{row['e_above_hull']:.4f} eV/atom above the hull",
+        f"{abs(apart):.4f} eV/atom {'below' if apart < 0 else 'above'} {products}" if apart else "",
     )
-    return "<br>".join(map(html.escape, lines))
+    return "<br>".join(map(html.escape, filter(None, lines)))
 
 
-def _layout(hull: "SystemHull", ceiling: float) -> dict[str, Any]:
+def _layout(hull: "Section", ceiling: float) -> dict[str, Any]:
     size, flat = len(hull.elements), printed.flat_coordinates(hull)
     layout: dict[str, Any] = {"hovermode": "closest", "showlegend": True, "legend": {"y": 0.94}}
     if size not in (3, 4):
@@ -130,7 +131,7 @@ def _xyz(vector: np.ndarray) -> dict[str, float]:
     return dict(zip("xyz", vector.tolist(), strict=False))
 
 
-def _names(hull: "SystemHull", spots: np.ndarray, ceiling: float) -> list[dict[str, Any]]:
+def _names(hull: "Section", spots: np.ndarray, ceiling: float) -> list[dict[str, Any]]:
     """The stable phases' names, placed for the first view, in which the entries lie at `spots` (pixels)."""
     shown = spots[hull.distances <= ceiling]
     frame = np.array([shown.min(axis=0) - 3 * _FONT, shown.max(axis=0) + 3 * _FONT])

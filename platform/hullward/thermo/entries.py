@@ -1,9 +1,10 @@
 """Crystals with an energy, and the one way from a total energy to a formation energy."""
 
 import itertools
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from hullward.crystals.formulas import Amounts, chemical_system, parse_formula, reduced_formula
@@ -79,6 +80,16 @@ def formation_entries(totals: Iterable[Entry], zeros: Mapping[str, float] | None
     totals = list(totals)
     zeros = element_energies(totals) if zeros is None else zeros
     return [e._replace(e_form=formation_energy(e.e_form, parse_formula(e.formula), zeros)) for e in totals]
+
+
+def lowest_entries(entries: Sequence[Entry], scale: str, notes: list[str]) -> list[Entry]:
+    """The lowest of each formula. `notes` is told of those that have no energy on the scale (NaN)."""
+    if lost := [entry for entry in entries if math.isnan(entry.e_form)]:
+        notes.append(
+            f"{len(lost)} crystals of {lost[0].source} are left out: the scale {scale} treats them with +U"
+        )
+    reached = sorted((e for e in entries if not math.isnan(e.e_form)), key=lambda e: (-e.e_form, e.id))
+    return list({entry.formula: entry for entry in reached}.values())
 
 
 def formula_of(atoms: "Atoms") -> str:

@@ -4,20 +4,20 @@ import itertools
 import math
 import warnings
 from collections.abc import Collection, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 from pymatgen.core import Composition, Element, Species
 from pymatgen.entries.compatibility import CompatibilityError, MaterialsProject2020Compatibility
-from pymatgen.entries.computed_entries import ComputedEntry, ComputedStructureEntry
-from pymatgen.io.ase import AseAtomsAdaptor
+from pymatgen.entries.computed_entries import ComputedEntry
 
-from hullward.crystals.formulas import Amounts
+from hullward.crystals.formulas import Amounts, reduced_formula
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes, along
 from hullward.errors import ScaleError
+from hullward.thermo.anions import kind_of_oxygen, sulphur_is_anion
 
 # These are corrected only where they are anions. pymatgen guesses charges for up to 20 atoms.
 _ANIONS = frozenset({"Br", "I", "Se", "Si", "Sb", "Te", "H", "N", "F", "Cl"})
@@ -54,16 +54,14 @@ def correction(
 ) -> float:
     """In eV/atom. `parameters` and `data` are those of a pymatgen entry.
 
-    Without `parameters` the energy is plain PBE. `data` can name the kind of oxide or sulphide, and the
-    oxidation states.
+    Without `parameters` the energy is plain PBE. The kind of oxide or sulphide is the one that `data`
+    names, or else follows from `atoms`, or else from the oxidation states.
     """
     known = {"run_type": "GGA", **(parameters or {}), "software": "any"}
-    entry = (
-        ComputedEntry(Composition(amounts), 0.0, parameters=known)
-        if atoms is None
-        else ComputedStructureEntry(AseAtomsAdaptor.get_structure(atoms), 0.0, parameters=known)
-    )
-    entry.data.update(data or {})
+    entry = ComputedEntry(Composition(amounts), 0.0, parameters=known)
+    stated = {key: value for key, value in (data or {}).items() if value}
+    states = stated.get("oxidation_states") or _guessed_states(reduced_formula(amounts))
+    entry.data = _kinds(amounts, atoms, states) | stated | {"oxidation_states": states}
     try:
         with warnings.catch_warnings(action="ignore"):
             adjustments = _scheme().get_adjustments(entry)
@@ -71,6 +69,42 @@ def correction(
         reason = str(error).partition(" for {")[0]
         raise ScaleError(f"{entry.reduced_formula} cannot reach the scale mp-2020: {reason}") from None
     return float(sum(adjustment.value for adjustment in adjustments) / entry.composition.num_atoms)
+
+
+@lru_cache(maxsize=2**16)
+def _guessed_states(formula: str) -> dict[str, float]:
+    """As pymatgen's scheme guesses them; empty if it cannot."""
+    composition = Composition(formula)
+    if len(composition) == 1 or composition.num_atoms > _MOST_ATOMS:
+        return {}
+    return dict(next(iter(composition.oxi_state_guesses()), {}))
+
+
+def _kinds(amounts: Amounts, atoms: Atoms | None, states: Mapping[str, float]) -> dict[str, str]:
+    """An entry's `oxide_type` and `sulfide_type`. With no structure, pymatgen takes any S for sulphide."""
+    kinds = {}
+    if "S" in amounts:
+        anion = _sulphur_charge(amounts, states) <= 0 if atoms is None else sulphur_is_anion(atoms)
+        kinds["sulfide_type"] = "sulfide" if anion else "sulfate"
+    if "O" in amounts and atoms is not None:
+        kinds["oxide_type"] = kind_of_oxygen(atoms)[0]
+    elif "O" in states:
+        for kind, charge in (("peroxide", -1), ("superoxide", -1 / 2), ("ozonide", -1 / 3)):
+            if abs(states["O"] - charge) < 0.01:
+                kinds["oxide_type"] = kind
+    return kinds
+
+
+def _sulphur_charge(amounts: Amounts, states: Mapping[str, float]) -> float:
+    """Its state, or else the electrons that stronger anions still lack when all cations have given theirs."""
+    if "S" in states:
+        return states["S"]
+
+    def charge(symbol: str) -> float:
+        usual = Element(symbol).common_oxidation_states or (0,)
+        return min(usual) if electronegativity(symbol) > electronegativity("S") else max(usual)
+
+    return -sum(amount * charge(symbol) for symbol, amount in amounts.items() if symbol != "S")
 
 
 def space_corrections(prototype: Prototype, axes: Axes, hubbard: bool) -> np.ndarray:

@@ -76,9 +76,30 @@ class ReferenceTable:
         )
 
 
-@cache
-def bundled_reference() -> ReferenceTable:
-    """The `mp-2019` snapshot."""
+def is_artefact(formula: str) -> bool:
+    """Whether a phase of the published `mp-2019` table is one that the default reference leaves out.
+
+    They are nearly pure elements whose formation energy is an offset between their host and the pure
+    element: Mg149X, and CS14 with the sulphide correction on neutral sulphur. docs/hull.md has the search.
+    """
+    return "Mg149" in formula or formula == "CS14"
+
+
+def mended(table: ReferenceTable) -> ReferenceTable:
+    """The table without those artefacts, if it is a stored copy of the bundled one or of a part of it."""
+    if table.name.split()[0] != BUNDLED or not any(map(is_artefact, table.phases)):
+        return table
+    return replace(table, phases={f: e for f, e in table.phases.items() if not is_artefact(f)})
+
+
+def published_reference() -> ReferenceTable:
+    """The `mp-2019` snapshot as it was published, artefacts included."""
     with gzip.open(BUNDLED_FILE, "rt", encoding="ascii") as file:
         phases = {formula: float(energy) for formula, energy in itertools.islice(csv.reader(file), 1, None)}
     return ReferenceTable(BUNDLED, BUNDLED, BUNDLED_CREDIT, phases)
+
+
+@cache
+def bundled_reference() -> ReferenceTable:
+    """The default reference, `mp-2019`."""
+    return mended(published_reference())

@@ -1,19 +1,19 @@
 """Energy scales. Two of them meet only through a conversion named here."""
 
-import itertools
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from ase import Atoms
-from ase.data import covalent_radii
 
-from hullward.crystals.formulas import ATOMIC_NUMBERS
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes, along, contains
 from hullward.errors import ScaleError
+from hullward.thermo.anions import kind_of_oxygen, sulphur_is_anion, sulphur_site_is_anion
 from hullward.thermo.distances import NO_REFERENCE  # noqa: F401
+from hullward.thermo.entries import Entry
+from hullward.thermo.mp_elements import MP_ELEMENTS
 
 PBE = "pbe"
 MP_2019 = "mp-2019"
@@ -30,7 +30,8 @@ class Conversion:
     """Adds `shifts[element]` eV for each atom of that element to a formation energy.
 
     Sulphur is shifted only as an anion. With `hubbard`, no shift reaches the target scale for the
-    compounds that it treats with +U; every method gives NaN for those.
+    compounds that it treats with +U; every method gives NaN for those. If the source treats them with
+    +U too, `hubbard_shifts` are added for their metals.
     """
 
     source: str
@@ -39,10 +40,11 @@ class Conversion:
     hubbard: bool = False
     # Per oxygen atom that is bound to another.
     bound_oxygen: Mapping[str, float] = field(default_factory=dict)
+    hubbard_shifts: Mapping[str, float] = field(default_factory=dict)
 
     def reaches(self, elements: Collection[str]) -> bool:
         """Whether a compound of these elements can be put on the target scale."""
-        return not self.hubbard or HUBBARD_METALS.isdisjoint(elements) or HUBBARD_ANIONS.isdisjoint(elements)
+        return not (self.hubbard and takes_hubbard(elements))
 
     def of_space(self, prototype: Prototype, axes: Axes) -> np.ndarray:
         """The shift (eV/atom) of every filling, with one axis per site.
@@ -53,8 +55,11 @@ class Conversion:
         for site, fraction in enumerate(prototype.fractions):
             shift = fraction * along(axes, site, lambda symbol: self.shifts.get(symbol, 0.0))
             if "S" in axes[site] and "S" in self.shifts:
-                shift = shift * (along(axes, site, "S".__ne__) | _sulphur_is_anion(prototype, axes, site))
+                shift = shift * (along(axes, site, "S".__ne__) | sulphur_site_is_anion(prototype, axes, site))
             total += shift
+            if not self.hubbard_shifts.keys().isdisjoint(axes[site]):
+                metal = along(axes, site, lambda symbol: self.hubbard_shifts.get(symbol, 0.0))
+                total += fraction * metal * contains(axes, HUBBARD_ANIONS)
         return self._without_hubbard(total, axes)
 
     def _without_hubbard(self, total: np.ndarray, axes: Axes) -> np.ndarray:
@@ -67,43 +72,29 @@ class Conversion:
         return self.of_space(prototype, [[symbol] for symbol in elements]).item()
 
     def of_structure(self, atoms: Atoms) -> float:
-        """The shift (eV/atom) of a relaxed structure, with its anions classified by pymatgen."""
-        symbols = atoms.get_chemical_symbols()
-        if not self.reaches(symbols):
+        """The shift (eV/atom) of a relaxed structure, whose bonds tell what kind its O and S are."""
+        counts = Counter(atoms.get_chemical_symbols())
+        if not self.reaches(counts):
             return np.nan
-        if not self.shifts or len(set(symbols)) == 1:
+        if not self.shifts or len(counts) == 1:
             return 0.0
-        from pymatgen.core.structure_analyzer import oxide_type, sulfide_type
-        from pymatgen.io.ase import AseAtomsAdaptor
-
-        structure = AseAtomsAdaptor.get_structure(atoms)
-        total = sum(self.shifts.get(symbol, 0.0) for symbol in symbols)
-        if "S" in symbols and sulfide_type(structure) is None:
-            total -= symbols.count("S") * self.shifts["S"]
-        if "O" in symbols:
-            kind, bound = oxide_type(structure, 1.05, return_nbonds=True)  # type: ignore[str-unpack]
+        shifts = {**self.shifts, **(self.hubbard_shifts if takes_hubbard(counts) else {})}
+        if "S" in counts and not sulphur_is_anion(atoms):
+            shifts["S"] = 0.0
+        if "O" in counts:
+            kind, bound = kind_of_oxygen(atoms)
             if kind in self.bound_oxygen:
-                total += int(bound) * self.bound_oxygen[kind] - symbols.count("O") * self.shifts["O"]
-        return total / len(symbols)
+                shifts["O"] = self.bound_oxygen[kind] * bound / counts["O"]
+        return sum(count * shifts.get(symbol, 0.0) for symbol, count in counts.items()) / len(atoms)
 
-
-def _sulphur_is_anion(prototype: Prototype, axes: Axes, site: int) -> np.ndarray:
-    """The Materials Project's test: its nearest atoms are, on average, no more electronegative than it.
-
-    Those are the atoms within 0.4 Å of the nearest, with covalent radii standing in for bond lengths.
-    """
-    from pymatgen.core import Element
-
-    def electronegativity(symbol: str) -> float:
-        return float(Element(symbol).data.get("X", np.nan))
-
-    around = prototype.neighbours(site)
-    radii = np.broadcast_arrays(
-        *(along(axes, s, lambda e: covalent_radii[ATOMIC_NUMBERS[e]]) for s in around)
-    )
-    pulls = np.broadcast_arrays(*(along(axes, s, electronegativity) for s in around))
-    near = np.array(radii) < np.min(radii, axis=0) + 0.4
-    return ~(np.mean(pulls, axis=0, where=near) > electronegativity("S") + 1e-9)
+    def of_entries(
+        self, entries: Sequence[Entry], geometries: Callable[[list[str]], Iterable[Atoms]]
+    ) -> list[Entry]:
+        """These entries on the target scale. `geometries` loads the structures that they name."""
+        if self.source == self.target:
+            return list(entries)
+        pairs = zip(entries, geometries([entry.structure for entry in entries]), strict=True)
+        return [entry._replace(e_form=entry.e_form + self.of_structure(atoms)) for entry, atoms in pairs]
 
 
 class _ToMP2020(Conversion):
@@ -115,32 +106,52 @@ class _ToMP2020(Conversion):
         total = mp2020.space_corrections(prototype, axes, hubbard=self.source == MP_UNCORRECTED)
         for site, fraction in enumerate(prototype.fractions):
             if "S" in axes[site]:
-                anion = along(axes, site, "S".__eq__) & _sulphur_is_anion(prototype, axes, site)
+                anion = along(axes, site, "S".__eq__) & sulphur_site_is_anion(prototype, axes, site)
                 total += fraction * mp2020.per_atom("S") * anion
         return self._without_hubbard(total, axes)
 
     def of_structure(self, atoms: Atoms) -> float:
         from hullward.thermo import mp2020
 
-        symbols = atoms.get_chemical_symbols()
-        if self.source == MP_UNCORRECTED:
-            return mp2020.correction(Counter(symbols), atoms, mp2020.hubbard_parameters(symbols))
-        return mp2020.correction(Counter(symbols), atoms) if self.reaches(symbols) else np.nan
+        counts = Counter(atoms.get_chemical_symbols())
+        if not self.reaches(counts):
+            return np.nan
+        return mp2020.correction(counts, atoms, mp2020.hubbard_parameters(counts))
 
 
+# From pymatgen's legacy corrections: the anion terms for O and S, for H, N, F and Cl the fitted energy of
+# the element less its PBE energy, and the terms that join GGA+U to GGA. Nothing is fitted here.
+_ANIONS_2019 = {"H": -0.153, "N": -0.384, "O": -0.702, "F": -0.491, "S": -0.663, "Cl": -0.595}
+_BOUND_OXYGEN_2019 = {"peroxide": -0.466, "superoxide": -0.146, "ozonide": 0.0}
+_HUBBARD_2019 = {
+    **{"V": -1.682, "Cr": -2.013, "Mn": -1.681, "Fe": -2.733},
+    **{"Co": -1.874, "Ni": -2.164, "Mo": -3.531, "W": -4.351},
+}
 _CONVERSIONS = (
     _ToMP2020(PBE, MP_2020, hubbard=True),
     _ToMP2020(MP_UNCORRECTED, MP_2020),
-    # From pymatgen's legacy corrections: the anion terms for O and S, and for H, N, F and Cl the
-    # fitted energy of the element less its PBE energy. Nothing is fitted here.
-    Conversion(
-        PBE,
-        MP_2019,
-        shifts={"H": -0.153, "N": -0.384, "O": -0.702, "F": -0.491, "S": -0.663, "Cl": -0.595},
-        hubbard=True,
-        bound_oxygen={"peroxide": -0.466, "superoxide": -0.146, "ozonide": 0.0},
-    ),
+    Conversion(PBE, MP_2019, _ANIONS_2019, hubbard=True, bound_oxygen=_BOUND_OXYGEN_2019),
+    Conversion(MP_UNCORRECTED, MP_2019, _ANIONS_2019, False, _BOUND_OXYGEN_2019, _HUBBARD_2019),
 )
+
+
+def takes_hubbard(elements: Collection[str]) -> bool:
+    """Whether the Materials Project computes a compound of these elements with +U."""
+    return not (HUBBARD_METALS.isdisjoint(elements) or HUBBARD_ANIONS.isdisjoint(elements))
+
+
+def fixed_zeros(scale: str | None) -> Mapping[str, float] | None:
+    """The elements' total energies (eV/atom) for a force field on this scale; None if it needs its own.
+
+    A force field is least sure of molecules and of loosely bound elements, and its error there would
+    enter every compound.
+    """
+    return MP_ELEMENTS if scale == MP_UNCORRECTED else None
+
+
+def sources(target: str) -> list[str]:
+    """The scales that reach this one, itself first."""
+    return [target, *(known.source for known in _CONVERSIONS if known.target == target)]
 
 
 def parse_scale(name: str) -> str:
@@ -150,12 +161,10 @@ def parse_scale(name: str) -> str:
 def conversion(source: str, target: str) -> Conversion:
     """The way from one scale to another, or a `ScaleError`."""
     source, target = parse_scale(source), parse_scale(target)
-    known = [c for c in itertools.chain([Conversion(target, target)], _CONVERSIONS) if c.target == target]
-    for candidate in known:
-        if candidate.source == source:
+    for candidate in (Conversion(target, target), *_CONVERSIONS):
+        if (candidate.source, candidate.target) == (source, target):
             return candidate
     raise ScaleError(
         f"no conversion is known from the scale {source!r} to {target!r}, "
-        "so these energies cannot be compared. "
-        f"Scales that reach it: {', '.join(c.source for c in known)}"
+        f"so these energies cannot be compared. Scales that reach it: {', '.join(sources(target))}"
     )

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from hullward.cli.engine_options import EngineChoice, engine_options
 from hullward.cli.options import ListCommand, out_folder
-from hullward.cli.phase_options import potential_options
 
 
 @click.command("hull", cls=ListCommand, lists=("--structures",))
@@ -16,19 +16,19 @@ from hullward.cli.phase_options import potential_options
     "--method",
     "methods",
     multiple=True,
-    help="Only this method's labels. [default: all on the scale, except coarse DFT]",
+    help="Only this method's labels. [default: all on the scale, except force fields and coarse DFT]",
 )
 @click.option("--scale", help="What --method is on, if it was imported: pbe or mp-uncorrected.")
 @click.option("--labels/--no-labels", default=True, help="Include your own labels.")
 @click.option("--screen", metavar="ID", help="The screen whose predictions are included. [default: the last]")
 @click.option("--predictions/--no-predictions", default=True, help="Include a screen's predictions.")
-@potential_options(required=False)
+@engine_options(labels=False)
 @click.option(
     "--structures",
     multiple=True,
     type=click.Path(path_type=Path),
     metavar="FILE…",
-    help="Further crystals for the potential's hull.",
+    help="Further crystals for the hull of --potential or --engine.",
 )
 @click.option("--overlay", metavar="METHOD", help="Draw the hull of this method's labels over the other.")
 @click.option(
@@ -41,8 +41,7 @@ from hullward.cli.phase_options import potential_options
 @out_folder
 def command(
     system: tuple[str, ...],
-    potential: tuple[str, ...],
-    order: str | None,
+    choice: EngineChoice,
     structures: tuple[Path, ...],
     overlay: str | None,
     ceiling: float,
@@ -50,29 +49,28 @@ def command(
     **selection: Any,
 ) -> None:
     """Draw the 0 K convex hull of a chemical system, with your labels and predictions."""
-    if potential and overlay:
+    if choice.given and overlay:
         raise click.UsageError("give either --potential or --overlay")
-    if structures and not potential:
-        raise click.UsageError(
-            "--structures needs --potential. For DFT energies, run `hullward label` on them"
-        )
+    if structures and not choice.given:
+        raise click.UsageError("--structures needs --potential or --engine, to relax them")
     from hullward.crystals.formulas import parse_elements
     from hullward.db.phase_hulls import gather, method_hull
-    from hullward.flows.hull import potential_hull, write_hull
+    from hullward.flows.hull import engine_hull, write_hull
 
     elements = parse_elements(system)
-    gathered = gather(elements, **selection)
-    second = method_hull(elements, overlay, gathered.scale) if overlay else None
-    if potential:
-        from hullward.flows.free_energy_potentials import store_potential
+    section = gather(elements, **selection)
+    second = method_hull(elements, overlay, section.hull.scale) if overlay else None
+    if choice.given:
         from hullward.io.structures import Reading, read_structures
 
-        stored = store_potential(potential, elements, order)
-        extra = read_structures(structures, Reading(labels=False))
-        second, overlay = potential_hull(gathered.hull, stored, extra, ceiling), stored["name"]
-    summary = write_hull(gathered, out, second, overlay or "", ceiling)
+        engine, extra = choice.engine(elements), read_structures(structures, Reading(labels=False))
+        second, overlay = engine_hull(section, engine, extra, ceiling), engine.title
+    summary, page = write_hull(section, out, second, overlay or "", ceiling)
     marks = dict.fromkeys(summary["stable_predictions"], " (predicted)")
     marks |= dict.fromkeys(summary["stable_labels"], " (your label)")
+    marks |= dict.fromkeys(summary["stable_potentials"], " (by a force field)")
     marked = (name + marks.get(name, "") for name in summary["stable"])
     click.echo(f"{summary['n_phases']:,} phases on the scale {summary['scale']}. Stable: {', '.join(marked)}")
-    click.echo(f"Report: {out / 'report.html'}")
+    if any("name the method" in note.lower() for note in summary["notes"]):
+        click.echo("To name a method, add --method NAME, and --scale SCALE if it has none.", err=True)
+    click.echo(f"Report: {page}")
