@@ -92,7 +92,7 @@ def _open(settings: Settings) -> Database:
     except (PyMongoError, mongoengine.ConnectionFailure, ValueError, OSError) as error:
         mongoengine.disconnect(ALIAS)
         kind = server.DatabaseAway if isinstance(error, ConnectionFailure) else DatabaseError
-        raise kind(explain(error)) from None
+        raise kind(explain(error, settings)) from None
     _current = _Connection(opened, settings, uri, embedded, os.getpid())
     return opened
 
@@ -137,11 +137,16 @@ def describe(settings: Settings) -> str:
     return "the server in the URI" if "@" in options else re.sub(r"//.*@", "//", address)
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, settings: Settings | None = None) -> str:
     """A short message for a driver's error. It never holds a password."""
-    home = _current.settings.home if _current and not _current.settings.uri else None
-    if home and isinstance(error, PyMongoError) and server.is_full(home):
-        return server.FULL.format(home)
+    settings = settings or (_current.settings if _current else None)
+    if (
+        isinstance(error, ConnectionFailure)
+        and settings
+        and not settings.uri
+        and server.is_full(settings.home)
+    ):
+        return server.FULL.format(settings.home)
     if isinstance(error, OperationFailure):
         if re.search(_FULL, str(error)):
             return "the database server's disk is full. Nothing is lost: make room, and run the command again"
