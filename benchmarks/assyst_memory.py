@@ -16,18 +16,19 @@ from hullward.schemas import Origin
 
 
 def work(size):
-    from hullward.db.assyst import load_stage
+    from hullward.assyst.recipe import Recipe
+    from hullward.assyst.stages import PERTURBATIONS, crystals
+    from hullward.db.assyst import recipe_id, save_stage, stage_structures
     from hullward.db.structures import load_structures
-    from hullward.flows.assyst.paper import PERTURBATIONS, crystal_stage, perturbed_stage
-    from hullward.flows.assyst.recipe import Recipe
+    from hullward.flows.assyst import perturbed_stage
 
     recipe = Recipe.of("Mg Al Ca", crystals=round(size / 7.4), n_spg=1 + size // 110_000, seed=size)
-    stages = [crystal_stage(recipe)]
+    stages = [save_stage(recipe, "random", None, lambda rejected: crystals(recipe, rejected))]
     stages += [perturbed_stage(recipe, stages[0], step) for step in PERTURBATIONS]
     stored = time.process_time()
-    count = sum(1 for stage in stages for _ in load_structures(load_stage(stage).structures))
+    count = sum(1 for stage in stages for _ in load_structures(stage_structures(stage)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    origins = store.collection(Origin).count_documents({"run": recipe.id})
+    origins = store.collection(Origin).count_documents({"run": recipe_id(recipe)})
     print(
         f"{count:,} structures with {origins:,} origins: stored after {stored:.0f} CPU s, "
         f"streamed in {time.process_time() - stored:.1f} s, at most {peak:.0f} MiB"

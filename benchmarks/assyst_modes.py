@@ -21,17 +21,15 @@ from ase import Atoms
 from ase.spacegroup import crystal
 from public_data import MEAM
 
-from hullward.db.assyst import load_plain
+from hullward.assyst.recipe import Recipe
+from hullward.db.assyst import weighted_labels
 from hullward.db.datasets import dataset_members, freeze_dataset
 from hullward.db.potentials import dataset_frames
 from hullward.engines import make_engine
-from hullward.flows.assyst.flow import AssystMaker
-from hullward.flows.assyst.recipe import Recipe, Run
-from hullward.flows.assyst.rounds import weighted_labels
+from hullward.flows.assyst import AssystMaker
+from hullward.flows.mtp import MTPFitMaker
 from hullward.flows.run import run_flow
-from hullward.flows.verify.flow import VerifyMaker
-from hullward.flows.verify.phases import as_phase, save_phases
-from hullward.flows.verify.report import load_verification
+from hullward.flows.verify import VerifyMaker
 
 ELEMENTS, LEVEL, CUTOFF, MAX_ATOMS = ["Al", "Mg"], 12, 6.0, 8
 QUANTITIES = ("energy", "volume", "bulk modulus", "curve", "point defect", "surface", "solution")
@@ -49,45 +47,42 @@ compounds = [
     crystal(["Mg", "Al"], [(0, 0, 0), (0, 0.5, 0.5)], spacegroup=221, cellpar=4.15),
     Atoms("MgAl", scaled_positions=[(0, 0, 0), (0.5, 0.5, 0.5)], cell=[3.4] * 3, pbc=True),
 ]
-phases = save_phases([as_phase(atoms) for atoms in compounds])
 verifier = VerifyMaker(
+    engine=engine,
     parts=["bulk", "curves", "defects", "surfaces", "sqs"],
     scope={"max_atoms": 33, "max_index": 2, "sqs_grid": 4},
 )
 
 
-def train(maker, seed, **settings):
-    settings = {"max_atoms": MAX_ATOMS, "robust": 0 if maker.mode == "paper" else None} | settings
-    recipe = Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, seed=seed, **settings)
-    output = run_flow(maker.make(Run(recipe, engine, coarse)))
-    return output["model"], load_plain(output["account"])
+def train(seed, budget=None, **settings):
+    """A run of the active mode, or with no budget of the paper's recipe."""
+    settings = {"level": LEVEL, "cutoff": CUTOFF, "max_atoms": MAX_ATOMS, "seed": seed} | settings
+    if budget:
+        maker = AssystMaker(engine=engine, settings=settings, budget={"labels": budget})
+    else:
+        maker = AssystMaker(engine=engine, mode="paper", settings=settings | {"robust": 0}, coarse=coarse)
+    return run_flow(maker.make(ELEMENTS)).load()
 
 
 def run(name, size, seed):
     """The model, and the calls that it took."""
     if name in ("labels", "weighted"):
-        _, account = train(AssystMaker(mode="paper"), seed, crystals=max(series["subset"]))
-        labels = np.random.default_rng(seed).permutation(np.repeat(*dataset_members(account["dataset"])))
+        whole = train(seed, crystals=max(series["subset"])).dataset
+        labels = np.random.default_rng(seed).permutation(np.repeat(*dataset_members(whole)))
         dataset = freeze_dataset("random labels", labels[:size].tolist())
         if name == "weighted":
             dataset = freeze_dataset("random labels", weighted_labels(list(dataset_frames(dataset))))
-        return run_flow(
-            Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, robust=0).fitter().make(dataset)
-        ), size
-    if name == "active":
-        model, account = train(AssystMaker(budget=size), seed)
-    else:
-        model, account = train(
-            AssystMaker(mode="paper"), seed, **{"crystals" if name == "subset" else "max_atoms": size}
-        )
-    return model, account["spent"]["calls"]
+        recipe = Recipe.of(ELEMENTS, level=LEVEL, cutoff=CUTOFF, robust=0)
+        return MTPFitMaker(**recipe.fit_settings).fit(dataset), size
+    study = train(seed, **{{"active": "budget", "subset": "crystals", "paper": "max_atoms"}[name]: size})
+    return study.model, study.spent.calls
 
 
 def measure(name, size, seed):
     model, calls = run(name, size, seed)
-    summary, _ = load_verification(run_flow(verifier.make({"model": model}, engine, ELEMENTS, phases)))
-    errors = [summary["errors"][quantity]["mae"] or np.inf for quantity in QUANTITIES]
-    failed = sum(summary["errors"][quantity]["failed"] for quantity in QUANTITIES)
+    found = run_flow(verifier.make(model, ELEMENTS, compounds)).load().errors
+    errors = [found[quantity].mae or np.inf for quantity in QUANTITIES]
+    failed = sum(found[quantity].failed for quantity in QUANTITIES)
     return calls, *errors, failed, np.exp(np.log(errors).mean())
 
 

@@ -18,7 +18,7 @@ from hullward.crystals import get_prototype
 from hullward.db import server
 from hullward.db.connection import close_database, database
 from hullward.db.label_tables import read_labels
-from hullward.flows.campaigns import control
+from hullward.flows.campaigns import control, tick
 from hullward.surrogate import SiteKRR
 from hullward.thermo import bundled_reference, conversion
 
@@ -60,7 +60,7 @@ def campaign(seed):
             f"[budget]\nlabels = {given.labels}\nbatch = {given.batch}\n"
         )
         try:
-            control.run(control.init(Path(home, "replay.toml")), interval=0.1, workers=1)
+            tick.run(control.init(Path(home, "replay.toml")), interval=0.1, workers=1)
             items = [item for record in database().rounds.find().sort("number") for item in record["items"]]
         finally:
             close_database()

@@ -14,6 +14,7 @@ from hullward.crystals.defects.planar import surfaces, tilt_boundaries, twist_bo
 from hullward.crystals.defects.point import interstitial_sites, point_defects
 from hullward.crystals.random.filters import GeometryFilter, LabelFilter, dimer_curves, dimer_limits
 from hullward.crystals.random.perturbations import Perturbations
+from hullward.crystals.symmetry import symmetry
 
 ANYTHING = GeometryFilter({"Cu": 0.01}, max_aspect=1e3, max_volume=1e9)
 
@@ -140,7 +141,7 @@ def test_boundaries_are_dense_and_the_coherent_twin_keeps_twelve_neighbours():
     host = bulk("Cu", a=3.59)
     (twin,) = tilt_boundaries(host, 1)
     assert set(np.bincount(neighbor_list("i", twin.atoms, 2.6))) == {12}
-    assert cells.symmetry(twin.atoms).number in (187, 194)
+    assert symmetry(twin.atoms).number in (187, 194)
     hcp = cells.elemental("Cu", "hcp", 11.6)
     boundaries = [*tilt_boundaries(hcp, 1), *twist_boundaries(hcp)]
     assert {"(10-11) tilt", "Σ7 (0001) twist"} <= {boundary.name for boundary in boundaries}

@@ -1,15 +1,37 @@
-"""Where a campaign stands."""
+"""The record of a campaign: its rounds and tasks, and where it stands. Every write may be repeated."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
+
+from pymongo import UpdateOne
 
 from hullward.db import store
 from hullward.db.connection import database
 from hullward.errors import InputError
-from hullward.schemas import Campaign, Round, Task
+from hullward.schemas import Campaign, Round, Task, content_id
 
 ROUND_COLUMNS = ("round", "n_labels", "error", "model", "screen", "labels", "finds", "core_hours")
+_STAMP = {"$currentDate": {"updated": True}}
+_NEAREST = 10
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An item's label, or the cause of its failure.
+
+    `found` says whether the label was what the campaign seeks, and `score` is the number that decided it.
+    """
+
+    label: str | None = None
+    found: bool = False
+    core_seconds: float = 0.0
+    cause: str | None = None
+    message: str | None = None
+    score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +47,8 @@ class Tally:
 
 
 def tallies(campaign: str) -> list[Tally]:
+    """One for each round that chose anything, in order."""
+
     def count(field: str, value: Any) -> dict[str, Any]:
         return {"$sum": {"$cond": [{"$eq": [f"${field}", value]}, 1, 0]}}
 
@@ -43,19 +67,87 @@ def tallies(campaign: str) -> list[Tally]:
     return [Tally(row.pop("_id"), **row) for row in store.collection(Task).aggregate(stages)]
 
 
-def campaign_names(name: str | None) -> list[str]:
-    """This one name, if there is such a campaign; with none, all names."""
-    return [find_campaign(name).id] if name else sorted(store.collection(Campaign).distinct("_id"))
+def new_task(campaign: str, number: int, kind: str, item: str, **fields: Any) -> Document:
+    """The raw document. An item is labelled once per campaign; a round is planned once."""
+    identity = content_id(campaign, kind, number if kind == "plan" else item)
+    task = Task(id=identity, campaign=campaign, round=number, kind=kind, item=item, state="open", **fields)
+    return dict(task.to_mongo())
+
+
+def find_tasks(
+    campaign: str, kind: str, limit: int = 0, without: Collection[str] = (), **query: Any
+) -> list[Document]:
+    """Raw tasks, the oldest round first, less those with the ids `without`. A `limit` of 0 sets none."""
+    mine = {"campaign": campaign, "kind": kind, "_id": {"$nin": list(without)}, **query}
+    return list(store.collection(Task).find(mine).sort([("round", 1), ("position", 1)]).limit(limit))
+
+
+def last_plan(campaign: str) -> Document | None:
+    """The raw task that plans the newest round."""
+    return store.collection(Task).find_one({"campaign": campaign, "kind": "plan"}, sort=[("round", -1)])
+
+
+def campaign_rounds(campaign: str, items: bool = True) -> list[Document]:
+    """The raw rounds in order, with or without their `items`."""
+    return list(
+        store.collection(Round).find({"campaign": campaign}, None if items else {"items": 0}).sort("number")
+    )
+
+
+def settle(attempts: Iterable[tuple[str, int, Outcome]]) -> None:
+    """End attempts, each given by its task and its number. One that is reported twice counts once."""
+    writes = []
+    for task, attempt, outcome in attempts:
+        spent = {"core_seconds": outcome.core_seconds}
+        if outcome.cause:
+            query = {"state": "open", "attempt": attempt}
+            change = {
+                "$set": {"cause": outcome.cause, "message": outcome.message or ""},
+                "$inc": {"attempt": 1, "failures": 1, **spent},
+            }
+        else:
+            query = {"state": {"$ne": "done"}}
+            fields = {"label": outcome.label, "found": bool(outcome.found), "score": outcome.score}
+            change = {
+                "$set": {
+                    "state": "done",
+                    **{key: value for key, value in fields.items() if value is not None},
+                },
+                "$inc": spent,
+                "$unset": {"cause": "", "message": ""},
+            }
+        writes.append(UpdateOne({"_id": task, **query}, change | _STAMP))
+    if writes:
+        store.collection(Task).bulk_write(writes)
+
+
+def count_loss(task: str, attempt: int) -> None:
+    """End an attempt whose worker died. Nothing changes if it got as far as writing its result."""
+    unfinished = {"_id": task, "state": "open", "attempt": attempt}
+    store.collection(Task).update_one(unfinished, {"$inc": {"attempt": 1, "losses": 1}} | _STAMP)
+
+
+def change_state(name: str, before: str, after: str) -> None:
+    """Change the campaign's state, if it is `before`."""
+    change = {"$set": {"state": after}, "$unset": {"reason": ""}}
+    store.collection(Campaign).update_one({"_id": name, "state": before}, change | _STAMP)
+
+
+def campaign_names(name: str | None, in_flows: bool = True) -> list[str]:
+    """This one name, if there is such a campaign; with none, all, with or without those that flows run."""
+    query = {} if in_flows else {"in_flow": {"$ne": True}}
+    return [find_campaign(name).id] if name else sorted(store.collection(Campaign).distinct("_id", query))
 
 
 def find_campaign(name: str | None) -> Campaign:
-    """The campaign with this name, or the only one there is."""
-    names = store.collection(Campaign).distinct("_id")
-    if name in names or (name is None and len(names) == 1):
-        return store.load(Campaign, name or names[0])
+    """The campaign with this name; with none, the only one that was set up from a file, or the only one."""
+    names = campaign_names(None)
+    meant = [name] if name else campaign_names(None, in_flows=False) or names
+    if len(meant) == 1 and meant[0] in names:
+        return store.load(Campaign, meant[0])
     problem = f"there is no campaign {name!r}" if name else "name a campaign"
     raise InputError(
-        f"{problem}. The database has: {', '.join(sorted(names)) or 'none (see `hullward campaign init`)'}"
+        f"{problem}. The database has: {', '.join(names) or 'none (see `hullward campaign init`)'}"
     )
 
 
@@ -65,7 +157,7 @@ def campaign_status(name: str | None) -> dict[str, Any]:
     tasks, mine = store.collection(Task), {"campaign": campaign.id}
     by_number = {tally.number: tally for tally in tallies(campaign.id)}
     rows, labels, finds, hours = [], 0, 0, 0.0
-    for record in store.collection(Round).find(mine, {"items": 0}).sort("number"):
+    for record in campaign_rounds(campaign.id, items=False):
         if tally := by_number.get(record["number"]):
             labels, finds, hours = labels + tally.done, finds + tally.found, hours + tally.core_seconds / 3600
         fitted = {key: record.get(key) for key in ("n_labels", "error", "model", "screen")}
@@ -83,20 +175,24 @@ def campaign_status(name: str | None) -> dict[str, Any]:
             [{"$match": {**mine, "state": "failed"}}, {"$group": grouping}, {"$sort": {"count": -1}}]
         )
     ]
-    for failure in failures:
-        failure["retry"] = f"hullward campaign retry {campaign.id} --cause {failure['cause']}"
     fireworks = database().fireworks.find({"spec.hullward.campaign": campaign.id}, ["state"])
     stalled = campaign.state == "running" and any(failure["kind"] == "plan" for failure in failures)
-    screen = campaign.settings.get("screen")
+    settings = campaign.to_mongo()["settings"]
+    screen = settings.get("screen")
+    misses = tasks.find({**mine, "found": False, "score": {"$exists": True}}, ["item", "score"]).sort("score")
     return {
         "name": campaign.id,
         "kind": "screen" if screen else "potential",
+        "elements": list(settings["elements"]),
+        "searched": screen and {key: screen.get(key) for key in ("prototype", "reference", "sites")},
+        "engine": campaign.frozen.get("title"),
+        "is_dft": campaign.frozen.get("is_dft", False),
         "replay": screen and screen.get("replay"),
         # In eV/atom: how far above the hull a find may lie, or by how much the potential must miss it.
-        "threshold": screen["max_hull"] if screen else campaign.settings["potential"]["target"],
+        "threshold": screen["max_hull"] if screen else settings["potential"]["target"],
         "state": "stalled" if stalled else campaign.state,
         "reason": "a round could not be planned" if stalled else campaign.reason,
-        "budget": dict(campaign.settings["budget"]),
+        "budget": dict(settings["budget"]),
         "labels": labels,
         "finds": finds,
         "core_hours": hours,
@@ -109,5 +205,6 @@ def campaign_status(name: str | None) -> dict[str, Any]:
         ]
         if screen
         else [],
+        "nearest": {task["item"]: task["score"] for task in misses.limit(_NEAREST)} if screen else {},
         "failures": failures,
     }

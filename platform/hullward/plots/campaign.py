@@ -1,12 +1,14 @@
 """A campaign's page."""
 
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hullward.plots.page import render_page
-from hullward.plots.style import new_figure, to_png
+from hullward.plots.report import reporting
+from hullward.plots.style import new_figure
 
 
 def progress_figure(status: dict[str, Any]) -> Figure:
@@ -28,5 +30,11 @@ def progress_figure(status: dict[str, Any]) -> Figure:
     return figure
 
 
-def campaign_page(status: dict[str, Any]) -> str:
-    return render_page("campaign.html", s=status, figure=to_png(progress_figure(status)))
+def write_page(status: dict[str, Any], folder: Path) -> Path:
+    """Write `campaign.html` and `campaign.json`. Returns where the page lies."""
+    with reporting(folder, "campaign") as report:
+        report.figure("campaign", progress_figure(status))
+        report.page(
+            "campaign.html", status | {"written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}, stem="campaign"
+        )
+    return report.path("campaign.html")

@@ -30,7 +30,6 @@ _PARITY = {
     "bulk modulus": ("Bulk moduli", "GPa", 1),
 }
 _MOST_PHASES = 36
-FIGURES = ("test_parity", "hulls", "curves", "phonons", "solutions", "repulsion", "grades")
 
 
 def figures(
@@ -98,8 +97,9 @@ def parity(by_quantity: Mapping[str, Rows]) -> Figure:
 def binary_hulls(elements: Sequence[str], rows: Rows) -> Figure | None:
     """None if no compound is binary."""
     from hullward.plots.hull import MARKS, OVERLAY, draw_binary
-    from hullward.thermo.references import Entry
-    from hullward.thermo.systems import SystemHull
+    from hullward.thermo.entries import LABEL, Entry
+    from hullward.thermo.hull import Hull
+    from hullward.thermo.sections import Section
 
     systems = {
         pair: inside
@@ -111,7 +111,7 @@ def binary_hulls(elements: Sequence[str], rows: Rows) -> Figure | None:
     figure, grid = panels(len(systems), 3.2, 3.2)
     for axes, (pair, inside) in zip(grid, systems.items(), strict=True):
         engine, potential = (
-            SystemHull(pair, [Entry(row["formula"], row[side], "label") for row in inside])
+            Section(Hull([Entry(row["formula"], row[side], LABEL) for row in inside]), pair)
             for side in ("reference", "potential")
         )
         draw_binary(axes, engine, potential)
@@ -158,7 +158,7 @@ def phonons(rows: Rows) -> Figure:
         for side, style in _LINES.items():
             axes.plot(
                 np.insert(along, jumps, np.nan),
-                np.insert(row[side], jumps, np.nan, axis=0),
+                np.insert(row["bands"][side], jumps, np.nan, axis=0),
                 **style | {"linewidth": 0.7},
             )
         names = defaultdict(list)

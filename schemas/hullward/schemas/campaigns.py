@@ -13,6 +13,10 @@ class Campaign(Record):
     frozen = DictField()
     state = StringField(required=True, choices=("running", "paused", "finished"))
     reason = StringField()
+    # Set if a flow runs its rounds, as `hullward assyst` does. Scheduled ticks leave it alone.
+    in_flow = BooleanField()
+    # A hash of the files that its settings name, as they were when it was set up.
+    files = StringField()
 
     meta = {"collection": "campaigns"}
 
@@ -28,6 +32,12 @@ class Round(Record):
     screen = StringField()
     # The model's held-out MAE, in eV/atom.
     error = FloatField()
+    # How many items it might have chosen: 0 for a last refit.
+    room = IntField(required=True)
+    # Why no further round should follow, if the model says so.
+    ended = StringField()
+    # For a potential: the fit's `level`, the number of `candidates`, and those `rejected` by reason.
+    details = DictField()
 
     meta = {"collection": "rounds", "indexes": [{"fields": ("campaign", "number"), "unique": True}]}
 
@@ -40,6 +50,8 @@ class Task(Record):
     kind = StringField(required=True, choices=("label", "plan"))
     # What to label; for a plan, how many items to choose.
     item = StringField(required=True)
+    # Its place in its round, in which the most wanted come first.
+    position = IntField()
     # For a plan: how many labels the campaign had when it was opened.
     labels_before = IntField()
     state = StringField(required=True, choices=("open", "done", "failed"))
@@ -51,6 +63,8 @@ class Task(Record):
     message = StringField()
     label = StringField()
     found = BooleanField()
+    # What decided `found`, in eV/atom: a crystal's height above the hull, or a potential's error.
+    score = FloatField()
     core_seconds = FloatField(default=0.0)
 
     meta = {"collection": "tasks", "indexes": [("campaign", "state", "round"), ("campaign", "kind", "round")]}

@@ -57,6 +57,10 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
     type=click.IntRange(min=1),
     help="Engine calls in the active mode.  [default: 1000 per element]",
 )
+@click.option("--core-hours", type=float, help="In the active mode, also stop when these are spent.")
+@click.option("--batch", type=int, help="Calculations per round.  [default: 40% of those so far]")
+@click.option("--target", type=float, help="An error in eV/atom that is small enough.  [default: 0.02]")
+@click.option("--patience", type=int, help="Stop after so many rounds with no larger error.  [default: 5]")
 @click.option("--crystals", type=int, help="In the paper's mode, take only so many random crystals.")
 @click.option("--max-atoms", type=int, help="In a training cell.  [default: 10]")
 @click.option("--min-atoms", type=int, help="[default: 1]")
@@ -112,7 +116,6 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
 def command(
     elements: tuple[str, ...],
     mode: Any,
-    budget: int | None,
     name: str | None,
     verify: bool,
     tests: TestSet,
@@ -122,27 +125,48 @@ def command(
     **settings: Any,
 ) -> None:
     """Make a training set for some elements, fit a moment tensor potential to it, and verify that."""
-    from hullward.flows.assyst import estimate, report
-    from hullward.flows.assyst.flow import AssystMaker
-    from hullward.flows.assyst.recipe import Recipe, Run
+    from hullward.assyst import estimate
+    from hullward.assyst.verify.summary import as_text
+    from hullward.crystals.formulas import parse_elements
+    from hullward.flows.assyst import AssystMaker, write_report
     from hullward.flows.run import run_flow
-    from hullward.flows.verify import summary
 
-    recipe = Recipe.of(elements, **settings)
-    symbols = recipe.elements
+    symbols = sorted(parse_elements(elements))
+    settings["labels"] = settings.pop("budget")
+    given = {key: value for key, value in settings.items() if value is not None}
+    budget = {key: given.pop(key) for key in ("labels", "core_hours", "batch", "patience") if key in given}
+    engine = choice.engine(symbols)
     maker = AssystMaker(
-        mode=mode, budget=budget, labeller=choice.labeller(), verifier=tests.maker(choice) if verify else None
+        engine=engine,
+        mode=mode,
+        settings=given,
+        budget=budget,
+        coarse=_coarse(choice).engine(symbols) if mode == "paper" else None,
+        labeller=choice.labeller(),
+        verifier=tests.maker(engine, choice) if verify else None,
     )
-    run = Run(recipe, choice.engine(symbols), _coarse(choice).engine(symbols) if mode == "paper" else None)
+    phases = tests.phases(symbols)
     if dry_run:
-        phases = tests.phases(symbols)
-        click.echo(estimate.as_text(estimate.estimate(maker, run, phases)))
+        click.echo(estimate.as_text(maker.costs(symbols, phases)))
         click.echo("The counts are upper limits, and the hours are rough. Stored labels are not taken off.")
         if verify and not phases:
             click.echo("The verification will also cover the compounds that the run finds.")
         return
-    written = report.write_report(run_flow(maker.make(run, tests.saved_phases(symbols), name)), out)
-    click.echo(report.as_text(written))
+    summary, report = write_report(run_flow(maker.make(symbols, phases, name)), out)
+    _print(summary)
     if verify:
-        click.echo(summary.as_text(written["verification"]))
-    click.echo(f"Wrote {out / 'potential.mtp'} and {out / 'report.html'}")
+        click.echo(as_text(summary["verification"]))
+    click.echo(f"Wrote {report.path('potential.mtp')} and {report.path()}")
+
+
+def _print(summary: dict[str, Any]) -> None:
+    click.echo(f"{'Stage':<14}{'Kept':>9}  Rejected")
+    for stage in summary["stages"]:
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(stage["rejected"].items()))
+        click.echo(f"{stage['step']:<14}{stage['kept']:>9,}  {reasons}".rstrip())
+    click.echo(f"{summary['n_structures']:,} structures from {summary['spent']['calls']:,} engine calls")
+    if summary["engine"]["stand_in"]:
+        click.echo(f"{summary['engine']['name']} stands in for DFT")
+    for part, errors in summary["potential"]["errors"].items():
+        title = {"train": "Training", "test": "Held-out"}[part]
+        click.echo(f"{title} MAE: {1000 * errors['energy_mae']:.1f} meV/atom, {errors['force_mae']:.3f} eV/Å")

@@ -1,10 +1,11 @@
 """`hullward campaign`."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
+
+from hullward.cli.options import writes
 
 _name = click.argument("name", required=False)
 
@@ -35,7 +36,7 @@ def tick(name: str | None) -> None:
     from hullward.flows.launch.pad import launchpad
     from hullward.flows.launch.recovery import reclaim
 
-    for campaign in campaign_names(name):
+    for campaign in campaign_names(name, in_flows=False):
         click.echo(f"{campaign}: {tick(campaign)}")
     # qlaunch starts a worker only for a job that is ready, so none might come to reclaim a submitted flow.
     reclaim(launchpad())
@@ -56,9 +57,9 @@ def tick(name: str | None) -> None:
 def run(name: str | None, workers: int | None, interval: float) -> None:
     """Tick until the campaign ends."""
     from hullward.db.campaigns import campaign_status
-    from hullward.flows.campaigns import control
+    from hullward.flows.campaigns.tick import run
 
-    control.run(name, interval, workers)
+    run(name, interval, workers)
     standing = campaign_status(name)
     _print(standing)
     if standing["state"] == "stalled":
@@ -73,6 +74,7 @@ def run(name: str | None, workers: int | None, interval: float) -> None:
     metavar="DIR",
     help="Write campaign.html and campaign.json here; for several campaigns, in a folder each.",
 )
+@writes("out", folder=True)
 def status(name: str | None, out: Path | None) -> None:
     """Finds, cost, the model's error, the queue and the failures. With no NAME, of every campaign."""
     from hullward.db.campaigns import campaign_names, campaign_status
@@ -86,16 +88,18 @@ def status(name: str | None, out: Path | None) -> None:
             click.echo()
         _print(standing)
         if out:
-            _write(standing, out / campaign if len(names) > 1 else out)
+            from hullward.plots.campaign import write_page
+
+            click.echo(f"Page: {write_page(standing, out / campaign if len(names) > 1 else out)}")
 
 
 @command.command()
 @_name
 def pause(name: str | None) -> None:
     """Hand out no more work. What has started runs to its end."""
-    from hullward.flows.campaigns import control
+    from hullward.flows.campaigns.tick import pause
 
-    click.echo(control.pause(name))
+    click.echo(pause(name))
 
 
 @command.command()
@@ -117,14 +121,6 @@ def retry(name: str | None, cause: str | None) -> None:
     click.echo(f"Reopened {control.retry(name, cause)} tasks; the next tick queues them")
 
 
-def _write(standing: dict[str, Any], folder: Path) -> None:
-    from hullward.files import write_atomically
-    from hullward.plots.campaign import campaign_page
-
-    write_atomically(folder / "campaign.json", json.dumps(standing, indent=2) + "\n")
-    click.echo(f"Page: {write_atomically(folder / 'campaign.html', campaign_page(standing))}")
-
-
 def _print(standing: dict[str, Any]) -> None:
     click.echo(
         f"{standing['name']}: {standing['state']}"
@@ -132,6 +128,8 @@ def _print(standing: dict[str, Any]) -> None:
     )
     if standing["replay"]:
         click.echo(f"The table {standing['replay']} stands in for DFT")
+    elif not standing["is_dft"]:
+        click.echo(f"{standing['engine']} stands in for DFT")
     click.echo(
         f"{standing['labels']} of {standing['budget']['labels']} labels, {standing['finds']} finds, "
         f"{standing['core_hours']:.2f} core hours"
@@ -150,8 +148,10 @@ def _print(standing: dict[str, Any]) -> None:
         click.echo("The labels were too few for a model. Raise the budget, and run `campaign init` again")
     if found := standing["found"]:
         click.echo(f"Found: {', '.join(found[:20])}{', …' if len(found) > 20 else ''}")
+    elif nearest := standing["nearest"]:
+        click.echo("Nearest miss: {}, {:.3f} eV/atom above the hull".format(*next(iter(nearest.items()))))
     for failure in standing["failures"]:
         click.echo(
             f"{failure['count']} failed ({failure['cause']}), such as: "
-            f"{failure['example']}\n  {failure['retry']}"
+            f"{failure['example']}\n  hullward campaign retry {standing['name']} --cause {failure['cause']}"
         )

@@ -10,10 +10,13 @@ import click
 
 from hullward.cli.engine_options import EngineChoice, engine_options
 from hullward.cli.options import ListCommand, out_folder, submittable
+from hullward.errors import InputError
 
 if TYPE_CHECKING:
-    from hullward.flows.verify.flow import VerifyMaker
-    from hullward.flows.verify.phases import Start
+    from ase import Atoms
+
+    from hullward.engines import Engine
+    from hullward.flows.verify import VerifyMaker
 
 LISTS = ("--parts", "--phases")
 
@@ -27,22 +30,28 @@ class TestSet:
     reference: str | None
     scope: dict[str, Any]
 
-    def maker(self, choice: EngineChoice) -> "VerifyMaker":
+    def maker(self, engine: "Engine", choice: EngineChoice) -> "VerifyMaker":
         from hullward.crystals.formulas import split_symbols
-        from hullward.flows.verify.flow import VerifyMaker, available_parts
+        from hullward.flows.verify import VerifyMaker
 
-        parts = split_symbols(" ".join(self.parts).lower()) or available_parts()
-        return VerifyMaker(parts=parts, scope=self.scope, labeller=choice.labeller())
+        parts = split_symbols(" ".join(self.parts).lower())
+        return VerifyMaker(engine=engine, parts=parts, scope=self.scope, labeller=choice.labeller())
 
-    def phases(self, elements: list[str]) -> "list[Start]":
-        from hullward.flows.verify.phases import read_phases
+    def phases(self, elements: list[str]) -> "list[Atoms] | None":
+        """The crystals in the files, and those of the reference that lie near its hull."""
+        from hullward.assyst.verify.phases import NEAR_HULL
+        from hullward.db.references import reference_structures
+        from hullward.flows.verify import starting_phases
+        from hullward.io.structures import Reading, read_structures
 
-        return read_phases(self.files, self.reference, elements)
-
-    def saved_phases(self, elements: list[str]) -> str | None:
-        from hullward.flows.verify.phases import save_phases
-
-        return save_phases(self.phases(elements)) if self.files or self.reference else None
+        if not self.files and not self.reference:
+            return None
+        frames = read_structures(self.files, Reading(labels=False))
+        if self.reference:
+            frames += reference_structures(self.reference, elements, max_hull=NEAR_HULL)
+        # A foreign element is refused now, and not after the training.
+        starting_phases(None, elements, frames)
+        return frames
 
 
 def verify_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -116,17 +125,30 @@ def command(
 ) -> None:
     """Test a potential against an engine: bulk phases, defects, surfaces, solid solutions and stability.
 
-    POTENTIAL is a stored potential, an .mtp or .almtp file, an EAM file, MEAM's two files, or ase:CALCULATOR.
-    The engine's options, --potential among them, describe what it is tested against.
+    POTENTIAL is anything that --potential or --engine takes: a stored potential, a file that MLIP or LAMMPS
+    reads, or ase:CALCULATOR. Those options themselves describe what it is tested against.
     """
+    from hullward.assyst.verify.summary import as_text
     from hullward.crystals.formulas import parse_elements
+    from hullward.flows.engines import choose_engine
     from hullward.flows.run import run_flow
-    from hullward.flows.verify.report import write_report
-    from hullward.flows.verify.subjects import find_subject
-    from hullward.flows.verify.summary import as_text
+    from hullward.flows.verify import write_report
 
-    maker = tests.maker(choice)
-    tested, symbols = find_subject(subject, parse_elements(elements))
-    results = run_flow(maker.make(tested, choice.engine(symbols), symbols, tests.saved_phases(symbols)))
-    click.echo(as_text(write_report(results, out)))
-    click.echo(f"Wrote {out / 'report.html'}")
+    symbols = parse_elements(elements)
+    request = choose_engine(potential=subject)
+    try:
+        tested = request.engine(symbols)
+    except InputError as error:
+        # A file that only numbers its species has them in the order of --elements.
+        try:
+            tested = choose_engine(potential=subject, options={"order": symbols}).engine(symbols)
+        except InputError:
+            raise error from None
+    if not (symbols := sorted(symbols or tested.elements or ())):
+        raise InputError(f"name the elements to test {tested.title} on, with --elements")
+    output = run_flow(
+        tests.maker(choice.engine(symbols), choice).make(tested, symbols, tests.phases(symbols))
+    )
+    summary, report = write_report(output.id, out)
+    click.echo(as_text(summary))
+    click.echo(f"Wrote {report.path()}")

@@ -1,5 +1,6 @@
 """The campaign that looks for stable crystals. An item is a filling, such as `Na-Al-K-F`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -144,7 +145,10 @@ class Screening(Loop):
     def _can_label(self, item: str) -> bool:
         return "replay" not in self.frozen or item in self._replayed
 
-    def label(self, item: str, retry: bool) -> Outcome:
+    def label(self, items: Sequence[str], retry: bool) -> list[Outcome]:
+        return [self._label(item, retry) for item in items]
+
+    def _label(self, item: str, retry: bool) -> Outcome:
         assert self.settings.screen
         sites = self.prototype.assign(item)
         if "replay" in self.frozen:

@@ -1,22 +1,26 @@
 """The campaign file."""
 
+import hashlib
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+import bson
+from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, field_validator, model_validator
 
+from hullward.assyst.recipe import Parameters
 from hullward.crystals.formulas import parse_elements
 from hullward.db.label_tables import NAMED_SETS
+from hullward.flows.campaigns.rounds import Budget, Section
+from hullward.flows.engines import EngineRequest, choose_engine
+from hullward.schemas import content_id
 from hullward.toml_files import read_toml, validated
+
+# By the name of its section. Each is imported only when a campaign has that section.
+LOOPS = {
+    "screen": "hullward.flows.campaigns.screening:Screening",
+    "potential": "hullward.flows.campaigns.training:Training",
+}
 
 
 def _elements(value: Any) -> list[str]:
@@ -28,24 +32,38 @@ def _elements(value: Any) -> list[str]:
 Elements = Annotated[list[str], BeforeValidator(_elements)]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class Budget(Section):
-    labels: PositiveInt
-    core_hours: PositiveFloat | None = None
-    batch: Annotated[int, Field(ge=1, le=10_000)] = 20
-    queue: PositiveInt = 100
-    retries: NonNegativeInt = 2
-    patience: PositiveInt = 5
-
-
 class EngineSection(Section):
-    name: str = "qe"
+    """The engine's options of the commands. `options` replace single settings of the preset."""
+
+    name: str | None = None
+    potential: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field([])
+    calculator: str | None = None
+    order: Elements | None = None
+    energy_scale: str | None = None
     preset: str | None = None
-    options: dict[str, Any] = {}
-    timeout: PositiveFloat = 86400.0
+    options: dict[str, JsonValue] = Field({})
+    timeout: Annotated[float, Field(gt=0, le=1e9)] = 86400.0
+
+    @field_validator("options")
+    @classmethod
+    def _storable(cls, options: dict[str, Any]) -> dict[str, Any]:
+        try:
+            content_id(options), bson.encode(options)
+        except (OverflowError, ValueError, bson.InvalidDocument):
+            raise ValueError("a number is too large or not finite") from None
+        return options
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if not (self.name or self.potential or self.calculator or "files" in self.options):
+            self.name = self.request("accurate").name
+        return self
+
+    def request(self, preset: str) -> EngineRequest:
+        """What the section asks for, with `preset` unless it names another."""
+        named = self.model_dump(include={"calculator", "order", "energy_scale"}, exclude_none=True)
+        name = self.name or ("lammps" if "files" in self.options else None)
+        return choose_engine(name, self.potential, self.preset or preset, self.options | named)
 
 
 class ScreenSection(Section):
@@ -53,17 +71,15 @@ class ScreenSection(Section):
     scale: str | None = None
     prototype: str = "elpasolite"
     reference: str = "mp-2019"
-    sites: dict[str, Elements] = {}
+    sites: dict[str, Elements] = Field({})
     max_hull: Annotated[float, Field(ge=0, le=1)] = 0.0
     replay: str | None = None
 
 
-class PotentialSection(Section):
-    level: PositiveInt = 16
-    cutoff: PositiveFloat = 6.0
-    max_atoms: PositiveInt = 8
+class PotentialSection(Parameters):
+    """`target` is the error in eV/atom above which a label counts as a find."""
+
     target: PositiveFloat = 0.02
-    radii: dict[str, PositiveFloat] = {}
 
 
 class CampaignSettings(Section):
@@ -77,23 +93,45 @@ class CampaignSettings(Section):
 
     @model_validator(mode="after")
     def _one_loop(self) -> Self:
-        if (self.screen is None) == (self.potential is None):
-            raise ValueError("give either a [screen] or a [potential] section")
+        if sum(getattr(self, section) is not None for section in LOOPS) != 1:
+            raise ValueError(f"give one of the sections {' and '.join(f'[{section}]' for section in LOOPS)}")
         return self
+
+    @property
+    def kind(self) -> str:
+        """The name of the section that says what the campaign does."""
+        return next(section for section in LOOPS if getattr(self, section) is not None)
+
+    @property
+    def digest(self) -> str:
+        """A hash of the tables, the prototype and the potential that it names by their files."""
+        tables = [self.screen.labels, self.screen.replay, self.screen.prototype] if self.screen else []
+        files = (Path(name) for name in (*tables, *self.engine.potential) if name)
+        return content_id(
+            [hashlib.sha256(f.read_bytes()).hexdigest() for f in files if f.is_absolute() and f.is_file()]
+        )
 
 
 def read_campaign(file: Path) -> CampaignSettings:
     """The checked file. Paths in it count from its folder."""
     settings = validated(CampaignSettings, read_toml(file, CampaignSettings), str(file))
 
-    def located(name: str) -> str:
-        return str((file.parent / Path(name).expanduser()).resolve())
+    def located(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: located(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(located, value))
+        if not isinstance(value, str):
+            return value
+        path = os.path.join(file.parent, os.path.expanduser(value))  # noqa: PTH111, PTH118 (Path fails on any long text)
+        is_path = os.path.isfile(path) or ("/" in value and os.path.isdir(path))  # noqa: PTH112, PTH113
+        return os.path.realpath(path) if is_path else value
 
-    if screen := settings.screen:
-        for key in ("labels", "replay", "prototype"):
-            name = getattr(screen, key)
-            if name and name.lower() not in NAMED_SETS and Path(located(name)).is_file():
-                setattr(screen, key, located(name))
-    if isinstance(files := settings.engine.options.get("files"), list):
-        settings.engine.options["files"] = [located(str(name)) for name in files]
+    for section, keys in (
+        (settings.screen, ("labels", "replay", "prototype")),
+        (settings.engine, ("name", "potential", "options")),
+    ):
+        for key in set(keys) & section.model_fields_set if section else ():
+            if str(value := getattr(section, key)).lower() not in NAMED_SETS:
+                setattr(section, key, located(value))
     return settings

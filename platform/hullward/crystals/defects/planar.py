@@ -16,7 +16,8 @@ from pymatgen.core import Structure
 from pymatgen.core.interface import GrainBoundaryGenerator
 from pymatgen.core.surface import SlabGenerator, get_symmetrically_distinct_miller_indices
 
-from hullward.crystals.cells import bond_length, conventional, primitive, symmetry
+from hullward.crystals.cells import bond_length
+from hullward.crystals.symmetry import conventional, primitive, symmetry
 
 THICKNESS, VACUUM = 10.0, 12.0  # Å
 _MERGED = 0.7  # of the bond length: atoms that a boundary brings closer than this become one

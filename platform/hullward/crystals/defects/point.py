@@ -8,8 +8,9 @@ from ase import Atom, Atoms
 from ase.geometry import find_mic
 from scipy.spatial import Voronoi, cKDTree
 
-from hullward.crystals.cells import bond_length, symmetry
+from hullward.crystals.cells import bond_length
 from hullward.crystals.random.filters import hard_radii
+from hullward.crystals.symmetry import symmetry
 
 # The sorted cosines of the angles at the centre of each regular polyhedron.
 _POLYHEDRA = {"tetrahedral": (4, [-1 / 3] * 6), "octahedral": (6, [-1.0] * 3 + [0.0] * 12)}

@@ -1,6 +1,7 @@
 """What all parts of a verification share: the relaxed phases of both sides, and the form of a part."""
 
 from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,12 +10,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from ase import Atoms
 
-from hullward.engines import Engine, Task
-from hullward.flows.verify.heights import EnergyHull
-from hullward.flows.verify.subjects import Answer, Subject
+from hullward.assyst.verify.summary import QUANTITIES, Row
+from hullward.engines import CalculationError, Engine, Task
+from hullward.thermo.entries import formation_energy, per_atom
+from hullward.thermo.hull import Hull
 
 SIDES = ("reference", "potential")
-Row = dict[str, Any]
+Answer = Atoms | str
+"""A structure with its energy, forces and stress, or the reason why there is none."""
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,35 @@ class Side:
     phases: Mapping[str, Atoms]
 
     @cached_property
-    def hull(self) -> EnergyHull:
-        return EnergyHull(self.phases.values())
+    def hull(self) -> Hull:
+        return Hull.of_frames(self.phases.values())
 
     def excess(self, atoms: Atoms, **chemical_potentials: float) -> float:
         """The energy (eV) above the atoms' ground states, or above the given chemical potentials."""
-        zero = self.hull.zero | chemical_potentials
-        return float(atoms.get_potential_energy() - sum(zero[symbol] for symbol in atoms.symbols))
+        zeros = self.hull.zeros | chemical_potentials
+        return len(atoms) * formation_energy(per_atom(atoms), Counter(atoms.get_chemical_symbols()), zeros)
+
+    def e_form(self, atoms: Atoms) -> float:
+        """The formation energy in eV/atom, from this side's own ground states."""
+        return self.excess(atoms) / len(atoms)
+
+
+def answers_of(engine: Engine, frames: Sequence[Atoms], task: Task = "static") -> list[Answer]:
+    """What an engine gives for each structure, computed in this process."""
+    found = engine.run_many(frames, task)
+    return [each.cause if isinstance(each, CalculationError) else each.labelled() for each in found]
 
 
 @dataclass(frozen=True)
 class Bench:
-    """`failures` says why the potential could not relax a phase; its side then has the engine's geometry."""
+    """The potential under test, `tested`, and the `engine` that it is held against, each with its phases.
+
+    `failures` says why the potential could not relax a phase; its side then has the engine's geometry.
+    """
 
     elements: Sequence[str]
     engine: Engine
-    subject: Subject
+    tested: Engine
     scope: Scope
     reference: Side
     potential: Side
@@ -63,7 +79,9 @@ class Bench:
         hull, phases = self.reference.hull, self.reference.phases
         return {
             symbol: next(
-                n for n, a in phases.items() if a.symbols.species() == {symbol} and hull.height(a) < 1e-4
+                n
+                for n, a in phases.items()
+                if a.symbols.species() == {symbol} and hull.e_above_hull(a) < 1e-4
             )
             for symbol in self.elements
         }
@@ -73,6 +91,11 @@ class Bench:
         """The engine's phases, less the lattices that lost to their element's ground state."""
         lost = self.rivals - set(self.ground_states.values())
         return {name: atoms for name, atoms in self.reference.phases.items() if name not in lost}
+
+    def grades(self, frames: Sequence[Atoms]) -> list[float | None]:
+        """The potential's extrapolation grades, where it has them."""
+        found = self.tested.grades(frames) if frames else None
+        return [None] * len(frames) if found is None else found.clip(max=1e12).tolist()
 
     def ground_state(self, symbol: str) -> Atoms:
         return self.reference.phases[self.ground_states[symbol]]
@@ -104,10 +127,7 @@ class Pair(NamedTuple):
 
 @dataclass
 class Part(ABC):
-    """`skipped` lists what the cap on the size has left out.
-
-    `grades` are those of structures with no case.
-    """
+    """`skipped` lists what the cap on the size has left out, and `grades` are those of all its structures."""
 
     bench: Bench
     skipped: list[str] = field(default_factory=list)
@@ -134,6 +154,21 @@ class Part(ABC):
     @abstractmethod
     def rows(self, groups: Mapping[str, list[Pair]]) -> Iterator[Row]: ...
 
+    def compare(self, cases: Sequence[Case], references: Sequence[Answer]) -> list[Row]:
+        """Run the potential on the cases, and set its answers beside the engine's `references`."""
+        starts, own = [self.own(case) for case in cases], dict[int, Answer]()
+        for task in {case.task for case in cases}:
+            indices = [index for index, case in enumerate(cases) if case.task == task]
+            own |= zip(
+                indices, answers_of(self.bench.tested, [starts[i] for i in indices], task), strict=True
+            )
+        ends = [end if isinstance(end := own[index], Atoms) else start for index, start in enumerate(starts)]
+        grades, groups = self.bench.grades(ends), defaultdict(list)
+        for index, case in enumerate(cases):
+            groups[case.group].append(Pair(case, references[index], own[index], grades[index]))
+        self.grades += grades
+        return list(self.rows(groups))
+
     def fits(self, name: str, atoms: Atoms | None) -> bool:
         fitting = atoms is not None and len(atoms) <= self.bench.scope.max_atoms
         if not fitting:
@@ -146,6 +181,7 @@ class Part(ABC):
         """A row of `value(side, *answers)` for both sides; where a calculation failed, of its reason."""
         grades = [pair.grade for pair in pairs if pair.grade is not None]
         row: Row = {"quantity": quantity, "name": name, "grade": max(grades, default=None), **details}
+        values = {}
         for side in SIDES:
             found = [getattr(pair, side) for pair in pairs]
             if reason := next((answer for answer in found if isinstance(answer, str)), None):
@@ -153,5 +189,7 @@ class Part(ABC):
             elif not np.isfinite(number := value(getattr(self.bench, side), *found)).all():
                 row["failure"] = row.get("failure") or f"{side}: no finite value"
             else:
-                row[side] = np.asarray(number, dtype=float).tolist()
-        return row
+                values[side] = np.asarray(number, dtype=float).tolist()
+        if len(values) == len(SIDES):
+            row["error"] = QUANTITIES[quantity].error(**values)
+        return row | ({"bands": values} if any(map(np.ndim, values.values())) else values)

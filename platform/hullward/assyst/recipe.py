@@ -1,56 +1,48 @@
-"""The settings of a run."""
+"""The settings of a run, which `hullward assyst` and a campaign's file share."""
 
 import itertools
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Annotated, Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from ase import Atoms
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from hullward.crystals.formulas import parse_element, parse_elements
 from hullward.crystals.random import generation
 from hullward.crystals.random.filters import GeometryFilter, hard_radii
 from hullward.crystals.random.perturbations import Perturbations
-from hullward.db.assyst import Made, load_plain, save_plain
-from hullward.db.calculations import Calculation, method_id
-from hullward.engines import Engine, load_engine
 from hullward.errors import InputError
-from hullward.flows.mtp import MTPFitMaker
-from hullward.schemas import content_id
+from hullward.mtp import Loss
+from hullward.mtp.fitting.fit import check_settings
 from hullward.thermo.simplex import MAX_ELEMENTS
 from hullward.toml_files import validated
 
 MAX_CRYSTALS = 2_000_000
-# A run that is given other values of these keeps the rounds that it has, and so their labels.
-_FREE_TO_CHANGE = {"radial_size", "robust"}
-_AFTER_THE_LABELS = {"max_force", "max_energy", "level", "cutoff", "force_weight", "stress_weight"}
 
 Copies = Annotated[int, Field(ge=0, le=1000)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
-class Recipe(BaseModel):
+class Made(NamedTuple):
+    """A structure, the step that made it, the id of its parent, and whatever repeats the step."""
+
+    atoms: Atoms
+    step: str
+    parent: str | None = None
+    details: Mapping[str, Any] = {}
+
+
+class Parameters(BaseModel):
     """The paper's parameters, in eV and Å. `docs/assyst.md` describes them."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
-    elements: Annotated[list[str], Field(min_length=1, max_length=MAX_ELEMENTS)]
-    min_atoms: PositiveInt = 1
-    max_atoms: PositiveInt = 10
-    max_each: dict[str, PositiveInt] = {}
+    min_atoms: Count = 1
+    max_atoms: Count = 10
+    max_each: dict[str, Count] = {}
     n_spg: Annotated[int, Field(ge=1, le=generation.MAX_REPEATS)] = 1
-    crystals: PositiveInt | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    every: NonNegativeInt = 0
+    every: Annotated[int, Field(ge=0, le=10**9)] = 0
 
     rattles: Copies = Perturbations.rattles
     sigma: NonNegativeFloat = Perturbations.sigma
@@ -64,14 +56,22 @@ class Recipe(BaseModel):
     max_force: PositiveFloat | None = None
     max_energy: float | None = None
 
-    level: int = MTPFitMaker.level
+    level: Count = 16
     cutoff: float = 6.0
-    radial_size: int = MTPFitMaker.radial_size
+    radial_size: Count = 8
     # MLIP has 0.01 and 0.001. In small symmetric cells most forces vanish, and the stress is what is left.
     force_weight: NonNegativeFloat = 0.03
     stress_weight: NonNegativeFloat = 0.05
     # Nobody has looked at these labels, and the most squeezed would otherwise take most of the loss.
     robust: NonNegativeFloat = 4.0
+
+
+class Recipe(Parameters):
+    """The parameters for some elements. `crystals` cuts the paper's recipe to so many random crystals."""
+
+    elements: Annotated[list[str], Field(min_length=1, max_length=MAX_ELEMENTS)]
+    crystals: Count | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     @classmethod
     def of(cls, elements: Any, **settings: Any) -> "Recipe":
@@ -87,15 +87,17 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _can_be_fitted(self) -> Self:
-        self.fitter()
+        check_settings(self.level, self.cutoff, self.radial_size, holdout=0.0, steps=0, grades=None)
+        Loss(**self.fit_settings["loss"])
         if self.cutoff <= 2.5 * max(self.radii.values(), default=0):
             raise ValueError("the cutoff must be over 2.5 times the largest radius")
         return self
 
-    def fitter(self, **changes: Any) -> MTPFitMaker:
+    @property
+    def fit_settings(self) -> dict[str, Any]:
+        """The settings of the final fit, as `MTPFitMaker` takes them."""
         loss = {"force": self.force_weight, "stress": self.stress_weight, "robust": self.robust}
-        maker = MTPFitMaker(level=self.level, cutoff=self.cutoff, radial_size=self.radial_size, loss=loss)
-        return replace(maker, **changes)
+        return {"level": self.level, "cutoff": self.cutoff, "radial_size": self.radial_size, "loss": loss}
 
     @property
     def geometry(self) -> GeometryFilter:
@@ -104,11 +106,6 @@ class Recipe(BaseModel):
     @property
     def perturbations(self) -> Perturbations:
         return Perturbations(self.rattles, self.sigma, self.stretches, self.hydro, self.shear)
-
-    @property
-    def id(self) -> str:
-        """The identity of all that shapes the structures, which their origins name as their run."""
-        return content_id(self.model_dump(exclude=_AFTER_THE_LABELS | _FREE_TO_CHANGE))
 
     def seeds(self, count: int | None = None, *turn: int) -> list[generation.Seed]:
         """All crystals to make, or `count` of them. Each `turn` gives another sample."""
@@ -123,39 +120,6 @@ class Recipe(BaseModel):
         return generation.balanced_order(seeds, np.random.default_rng([self.seed, *turn]))[:count]
 
     def crystal(self, source: generation.Seed) -> Made:
+        """The random crystal of one of `seeds`."""
         atoms = generation.grow(source, self.radii, self.max_aspect, self.seed)
         return Made(atoms, "random", None, {**atoms.info, "seed": self.seed})
-
-
-@dataclass(frozen=True)
-class Run:
-    """`engine` gives the labels, and `coarse` does the relaxations of the paper's recipe."""
-
-    recipe: Recipe
-    engine: Engine
-    coarse: Engine | None = None
-
-    def save(self) -> str:
-        coarse = self.coarse.spec if self.coarse else None
-        return save_plain([self.recipe.model_dump(), self.engine.spec, coarse])
-
-    @classmethod
-    def load(cls, name: str) -> "Run":
-        recipe, engine, coarse = load_plain(name)
-        return cls(Recipe(**recipe), load_engine(engine), load_engine(coarse) if coarse else None)
-
-    @cached_property
-    def method(self) -> str:
-        return method_id(self.engine)
-
-    @property
-    def id(self) -> str:
-        """It leaves out where the engine's files lie."""
-        return content_id(self.recipe.model_dump(exclude=_FREE_TO_CHANGE), self.method)
-
-    @property
-    def name(self) -> str:
-        return "assyst " + "-".join(self.recipe.elements)
-
-    def static(self, structure: str) -> Calculation:
-        return Calculation(structure, self.method)

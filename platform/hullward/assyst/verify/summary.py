@@ -1,12 +1,12 @@
-"""A verification's errors, beside those of the paper."""
+"""A verification's errors beside those of the paper, and what the potential is fit for."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hullward.flows.verify.bench import Row
+Row = dict[str, Any]
 
 
 class Quantity(NamedTuple):
@@ -16,6 +16,13 @@ class Quantity(NamedTuple):
     unit: str
     error_unit: str
     paper: str = ""
+
+    def error(self, reference: Any, potential: Any) -> float:
+        """The potential's value less the reference, in the error's unit; for arrays, the mean magnitude."""
+        difference, unit = np.subtract(potential, reference), self.error_unit
+        if difference.ndim:
+            return float(np.abs(difference).mean())
+        return float(difference * (100 / abs(reference) if unit == "%" else 1000 if unit[:3] == "meV" else 1))
 
 
 QUANTITIES = {
@@ -37,21 +44,24 @@ QUANTITIES = {
 # These parts go where no training set does, so the paper's count of grades leaves them out.
 _BEYOND_THE_TEST_SET = ("repulsion", "dynamics")
 
+# For each use, the largest mean error that it allows in each quantity. None marks a check to pass.
+USES: dict[str, dict[str, float | None]] = {
+    "Lattice constants and moduli": {"lattice constant": 1, "volume": 3, "bulk modulus": 10},
+    "Phase stability": {"height": 10, "formation energy": 10},
+    "Vibrations": {"phonons": 0.3},
+    "Point defects": {"point defect": 150},
+    "Surfaces and boundaries": {"surface": 4, "boundary": 4},
+    "Solid solutions": {"solution": 10},
+    "Molecular dynamics": {"repulsion": None, "dynamics": None},
+}
+_OF_ALLOYS = ("formation energy", "solution")
 
-def error_of(row: Row) -> float | None:
-    """The potential's value less the reference, in the error's unit; for an array, the mean magnitude."""
-    if "reference" not in row or "potential" not in row:
-        return None
-    unit, difference = QUANTITIES[row["quantity"]].error_unit, np.subtract(row["potential"], row["reference"])
-    if difference.ndim:
-        return float(np.abs(difference).mean())
-    return float(
-        difference * (100 / abs(row["reference"]) if unit == "%" else 1000 if unit[:3] == "meV" else 1)
-    )
 
+def summarise(parts: Mapping[str, Mapping[str, Any]], elements: Sequence[str]) -> dict[str, Any]:
+    """The mean and largest errors by quantity, the checks, the grades, and a verdict for each use.
 
-def summarise(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """The mean and largest errors by quantity, the checks that failed, and the grades."""
+    Each of `parts` has its `rows`, its `grades`, its number of `structures`, and what it `skipped`.
+    """
     rows = defaultdict(list)
     for part in parts.values():
         for row in part["rows"]:
@@ -59,7 +69,7 @@ def summarise(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     errors = {}
     for name, quantity in QUANTITIES.items():
         if rows[name]:
-            sizes = [abs(error) for error in map(error_of, rows[name]) if error is not None]
+            sizes = [abs(row["error"]) for row in rows[name] if "error" in row]
             errors[name] = {
                 "title": quantity.title,
                 "unit": quantity.error_unit,
@@ -76,6 +86,7 @@ def summarise(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {
         "structures": sum(part["structures"] for part in parts.values()),
         "errors": errors,
+        "uses": list(_verdicts(rows, errors, len(elements) > 1)),
         "checks": {
             name: {"run": len(rows[name]), "passed": sum(row["passed"] for row in rows[name])}
             for name in _BEYOND_THE_TEST_SET
@@ -86,6 +97,36 @@ def summarise(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
+def _verdicts(
+    rows: Mapping[str, list[Row]], errors: Mapping[str, Any], alloy: bool
+) -> Iterator[dict[str, str]]:
+    for use, limits in USES.items():
+        found = [
+            _judged(name, limit, rows[name], errors.get(name))
+            for name, limit in limits.items()
+            if alloy or name not in _OF_ALLOYS
+        ]
+        passed = {ok for ok, _ in found}
+        if False in passed:
+            verdict = "not fit"
+        else:
+            verdict = "not tested" if True not in passed else "partly tested" if None in passed else "fit"
+        if found:
+            yield {"use": use, "verdict": verdict, "reason": "; ".join(reason for _, reason in found)}
+
+
+def _judged(name: str, limit: float | None, rows: list[Row], error: Any) -> tuple[bool | None, str]:
+    """Whether a quantity is good enough, or None if that is not known, and why."""
+    if lost := sum(row.get("failure", "").startswith("potential") for row in rows):
+        return False, f"{name}: the potential failed in {lost} of {len(rows)} cases"
+    if limit is None and rows:
+        passed = sum(row["passed"] for row in rows)
+        return passed == len(rows), f"{name}: {passed} of {len(rows)} checks passed"
+    if not error or error["mae"] is None:
+        return None, f"{name}: {'the engine failed' if rows else 'not run'}"
+    return error["mae"] <= limit, f"{name}: {error['mae']:,.2f} {error['unit']} (limit {limit:g})"
+
+
 def _spread(grades: Sequence[float]) -> dict[str, float]:
     values = np.array(grades)
     above = {f"above_{limit}": float((values > limit).mean()) for limit in (1, 2)}
@@ -93,6 +134,7 @@ def _spread(grades: Sequence[float]) -> dict[str, float]:
 
 
 def as_text(summary: Mapping[str, Any]) -> str:
+    """The summary for a terminal."""
     lines = [f"{'Quantity':<28}{'Cases':>6}{'MAE':>10}  {'Unit':<10}{'Paper':<9}Failed"]
     for error in summary["errors"].values():
         mae = "" if error["mae"] is None else f"{error['mae']:,.2f}"
@@ -107,4 +149,7 @@ def as_text(summary: Mapping[str, Any]) -> str:
         )
     lines += (f"Left out {name}: {reason}" for name, reason in summary["phases_left_out"].items())
     lines += (f"Over the cap in {part}: {len(names)}" for part, names in summary["over_the_cap"].items())
+    for verdict in ("fit", "not fit", "partly tested", "not tested"):
+        if uses := [use["use"].lower() for use in summary["uses"] if use["verdict"] == verdict]:
+            lines.append(f"{verdict.capitalize()} for: {'; '.join(uses)}")
     return "\n".join(lines)

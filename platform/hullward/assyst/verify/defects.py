@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from ase import Atoms
 
+from hullward.assyst.verify.bench import Case, Pair, Part, Side, answers_of
+from hullward.assyst.verify.summary import Row
 from hullward.crystals import cells
 from hullward.crystals.defects.point import point_defects
-from hullward.flows.verify.bench import Case, Pair, Part, Row, Side
-from hullward.flows.verify.bulk import amounts, formation_energy
-from hullward.flows.verify.heights import per_atom
+from hullward.thermo.entries import per_atom
 
 if TYPE_CHECKING:
     from hullward.crystals.defects.planar import Interface
@@ -107,7 +107,9 @@ class Boundaries(Surfaces):
         return [*tilt_boundaries(host, self.bench.scope.max_index), *twist_boundaries(host)]
 
     def prepare(self, cases: list[Case]) -> list[Case]:
-        ends = iter(self.bench.subject.run([case.atoms for case in cases if case.details], "positions"))
+        ends = iter(
+            answers_of(self.bench.tested, [case.atoms for case in cases if case.details], "positions")
+        )
 
         def relaxed(case: Case) -> Case:
             if isinstance(end := next(ends), Atoms):
@@ -137,7 +139,7 @@ class Solutions(Part):
     def rows(self, groups: Mapping[str, list[Pair]]) -> Iterator[Row]:
         for lattice, pairs in groups.items():
             for pair in pairs:
-                counts = amounts(pair.case.atoms)
+                counts = pair.case.atoms.symbols.formula.count()
                 yield self.measure(
-                    "solution", pair.case.name, [pair], formation_energy, kind=lattice, amounts=counts
+                    "solution", pair.case.name, [pair], Side.e_form, kind=lattice, amounts=counts
                 )

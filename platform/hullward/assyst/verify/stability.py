@@ -9,11 +9,12 @@ from ase.geometry import find_mic
 from ase.md.langevin import Langevin
 from ase.md.velocitydistribution import thermalize_momenta
 
+from hullward.assyst.verify.bench import Case, Pair, Part, answers_of
+from hullward.assyst.verify.summary import Row
 from hullward.crystals import cells
 from hullward.crystals.random.filters import dimer, hard_radii
 from hullward.crystals.random.packing import clearance
 from hullward.errors import HullwardError
-from hullward.flows.verify.bench import Case, Pair, Part, Row
 
 SHORTEST = 1.5  # Å, or 0.8 of the radii's sum if that is less
 _SPACING = 0.02  # Å
@@ -67,7 +68,7 @@ class Repulsion(Part):
     ) -> Row:
         """Atom 0 and its `partner` pass if, once they repel each other, they do so all the way in."""
         forces = []
-        for atoms, answer in zip(frames, self.bench.subject.run(frames), strict=True):
+        for atoms, answer in zip(frames, answers_of(self.bench.tested, frames), strict=True):
             axis = atoms.get_distance(0, partner, mic=True, vector=True)
             pull = (
                 np.zeros(3)
@@ -121,7 +122,7 @@ class Dynamics(Part):
             if self.fits(name, atoms) and atoms:
                 snapshots: list[Atoms] = []
                 fault = self._heat(cells.scaled(atoms, _EXPANSION), snapshots)
-                grades = self.bench.subject.grades(snapshots)
+                grades = self.bench.grades(snapshots)
                 self.grades += grades
                 scope = self.bench.scope
                 yield {
@@ -137,7 +138,7 @@ class Dynamics(Part):
         scope, rng = self.bench.scope, np.random.default_rng(0)
         radii = hard_radii(atoms.symbols.species())
         cores = _OVERLAP * np.array([radii[symbol] for symbol in atoms.symbols])
-        atoms.calc = self.bench.subject.calculator()
+        atoms.calc = self.bench.tested.as_calculator()
         thermalize_momenta(atoms, _COLD, rng=rng)
         step = min(2.0, 0.5 * atoms.get_masses().min() ** 0.5) * units.fs
         dynamics = Langevin(atoms, step, temperature_K=_COLD, friction=0.01 / units.fs, fixcm=False, rng=rng)

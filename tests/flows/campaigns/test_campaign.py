@@ -1,21 +1,50 @@
+import itertools
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pymongo.errors import AutoReconnect
 
+from hullward.crystals import get_prototype
 from hullward.db import connect, store
 from hullward.db.calculations import save_outcomes
 from hullward.db.campaigns import campaign_status
 from hullward.db.claims import Claims
 from hullward.engines import CalculationError, workers
+from hullward.flows.campaigns.jobs import CampaignMaker
 from hullward.flows.campaigns.loop import Outcome, Plan
 from hullward.flows.campaigns.screening import Screening
 from hullward.flows.campaigns.tick import tick
 from hullward.flows.launch.worker import work
+from hullward.flows.run import run_flow
 from hullward.schemas import Structure
+from hullward.thermo import bundled_reference
+
+
+@pytest.fixture
+def campaign_file(tmp_path):
+    """Writes a campaign that replays made-up energies, in which lithium on A or B lies below the hull."""
+    prototype, hull = get_prototype("elpasolite"), bundled_reference().hull
+    rows = []
+    for a, b, c in itertools.permutations(["Li", "Na", "K", "Mg", "Al"], 3):
+        for sites in ((a, b, c, "F"), (a, b, c, "Cl")):
+            if sites == prototype.canonical(sites):
+                energy = hull.decompose(prototype.amounts(sites)).energy + (-0.05 if a == "Li" else 0.3)
+                rows.append(f"{prototype.formula(sites)},{np.round(energy, 4)}\n")
+    (tmp_path / "table.csv").write_text("formula,e_form\n" + "".join(rows))
+
+    def write(budget="labels = 12\nbatch = 6", screen=""):
+        (tmp_path / "campaign.toml").write_text(
+            'name = "halides"\nelements = "Li Na K Mg Al"\n'
+            '[screen]\nreplay = "table.csv"\nscale = "mp-2019"\nsites.D = ["F", '
+            f'"Cl"]\n{screen}\n[budget]\n{budget}\n'
+        )
+        return tmp_path / "campaign.toml"
+
+    return write
 
 
 def test_a_campaign_from_no_labels_to_its_budget_and_on(db, cli, campaign_file, tmp_path):
@@ -33,6 +62,11 @@ def test_a_campaign_from_no_labels_to_its_budget_and_on(db, cli, campaign_file, 
         "only its budget"
         in cli("campaign", "init", campaign_file(screen="max_hull = 0.1"), fails=True).output
     )
+    table = tmp_path / "table.csv"
+    rows = table.read_text()
+    table.write_text(rows.rsplit("\n", 2)[0] + "\n")
+    assert "has changed" in cli("campaign", "init", campaign_file(), fails=True).output
+    table.write_text(rows)
     cli("campaign", "init", campaign_file("labels = 14"))
     cli("campaign", "run")
     cli("campaign", "status", "--out", tmp_path)
@@ -49,7 +83,7 @@ def scripted(db, cli, campaign_file, monkeypatch):
             return Plan([f"{number}.{i}" for i in range(size)], len(labels), model="m" if labels else None)
 
         monkeypatch.setattr(Screening, "plan", plan)
-        monkeypatch.setattr(Screening, "label", lambda self, item, retry: label(item))
+        monkeypatch.setattr(Screening, "label", lambda self, items, retry: list(map(label, items)))
         cli("campaign", "init", campaign_file(budget))
 
     return start
@@ -78,6 +112,22 @@ def test_failures_are_retried_a_bounded_number_of_times(scripted, cli):
     assert status["rounds"][-1]["n_labels"] == 3
 
 
+def test_a_campaign_stops_paying_for_an_engine_that_never_works(scripted, cli):
+    scripted("labels = 99\nbatch = 10\nretries = 0", lambda item: Outcome(cause="crash", message="no pw.x"))
+    cli("campaign", "run")
+    status = campaign_status(None)
+    assert (status["reason"], status["failures"][0]["count"]) == ("every calculation has failed", 10)
+
+
+def test_a_lowered_budget_holds_for_a_batch_that_is_open(scripted, cli, campaign_file, tmp_path):
+    scripted("labels = 9", lambda item: Outcome(item, score=float(item)))
+    tick("halides")
+    work()
+    cli("campaign", "init", campaign_file("labels = 3"))
+    assert "Nearest miss: 1.0," in cli("campaign", "run").output
+    assert list(campaign_status(None)["nearest"]) == ["1.0", "1.1", "1.2"]
+
+
 def test_status_with_no_name_shows_every_campaign(scripted, cli, campaign_file, tmp_path):
     assert "no campaign" in cli("campaign", "status", fails=True).output
     scripted("labels = 2", Outcome)
@@ -102,13 +152,13 @@ def test_a_queue_that_is_kept_full_serves_its_oldest_first(scripted):
 
 
 def test_the_hours_of_failed_calculations_count(db, cli, tmp_path, monkeypatch):
-    def time_out(engines, todo, maker):
+    def time_out(engines, todo, *_):
         structures = store.stream(Structure, (calculation.structure for calculation in todo))
         failure = workers.Outcome("", CalculationError("timeout", "too slow"), 3600.0)
         save_outcomes((*pair, failure) for pair in zip(todo, structures, strict=True))
         return len(todo)
 
-    monkeypatch.setattr("hullward.flows.label._compute", time_out)
+    monkeypatch.setattr("hullward.flows.label.compute_missing", time_out)
     monkeypatch.setenv("HULLWARD_CORES", "1")
     (tmp_path / "c.toml").write_text(
         'name = "slow"\nelements = "Li Na K Al"\n[screen]\nsites.D = "F"\n'
@@ -144,9 +194,14 @@ def test_the_queue_is_capped_and_a_pause_empties_it(scripted, cli, db):
         ("labels = 99\nbatch = 4\ncore_hours = 5", 5, "the core hours are spent"),
     ],
 )
-def test_a_campaign_ends_by_itself(scripted, cli, budget, labels, reason):
+@pytest.mark.parametrize("queue", [True, False])
+def test_a_campaign_ends_by_itself(scripted, cli, db, budget, labels, reason, queue):
     scripted(budget, lambda item: Outcome(item, core_seconds=3600))
-    cli("campaign", "run")
+    if queue:
+        cli("campaign", "run")
+    else:
+        assert run_flow(CampaignMaker().make("halides")).reason == reason
+        assert not db.fw_id_assigner.count_documents({})
     status = campaign_status(None)
     assert (status["labels"], status["reason"], status["rounds"][-1]["n_labels"]) == (labels, reason, labels)
 
@@ -159,6 +214,15 @@ def test_a_campaign_ends_by_itself(scripted, cli, budget, labels, reason):
             "[budget]: there is no key 'core_huors'; the nearest is 'core_hours'",
         ),
         ({"budget": "labels = -3"}, "budget.labels"),
+        ({"budget": f"labels = {10**20}"}, "budget.labels"),
+        *(
+            ({"budget": f"labels = 3\n{key} = {10**20}"}, f"budget.{key}")
+            for key in ("queue", "retries", "patience")
+        ),
+        ({"budget": f"labels = 3\n[engine]\noptions.max_steps = {10**20}"}, "too large"),
+        ({"budget": "labels = 3\n[engine]\noptions.kspacing = nan"}, "finite"),
+        ({"budget": "labels = 3\n[engine]\noptions.kspacing = 2026-01-01"}, "engine.options"),
+        ({"budget": f"labels = 3\n[potential]\nmax_atoms = {10**20}"}, "potential.max_atoms"),
         ({"screen": 'sites.C = "Xe"'}, "no compound of Xe"),
         ({"screen": 'sites.C = "Xx"'}, "'Xx' is not a chemical element"),
     ],

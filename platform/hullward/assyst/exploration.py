@@ -1,9 +1,8 @@
-"""The paper's stages with a potential in place of DFT, and the choice of what is worth a label."""
+"""The paper's stages with a potential in place of DFT: the candidates of a round."""
 
-import itertools
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,21 +11,13 @@ import numpy as np
 from ase import Atoms
 
 from hullward import mtp
+from hullward.assyst.recipe import Made, Recipe
+from hullward.assyst.stages import PERTURBATIONS
 from hullward.crystals.random.filters import LabelFilter
 from hullward.crystals.random.generation import Seed
-from hullward.db.assyst import Made
-from hullward.db.structures import structure_id
-from hullward.flows.assyst.paper import PERTURBATIONS
-from hullward.flows.assyst.recipe import Recipe
-from hullward.flows.verify.heights import EnergyHull
 from hullward.mtp.relaxation import Task
 from hullward.progress import log
 from hullward.settings import load_settings
-
-# Heights above the hull in eV/atom, and the weight in the fit of a label below each. The paper's recipe
-# meets low minima many times over. Selection labels each once, so the weight has to stand for the repeats.
-WINDOWS = (0.1, 0.4, np.inf)
-WEIGHTS = (16, 4, 1)
 
 _MAX_GRADE = 10.0
 _COARSE: dict[Task, dict[str, Any]] = {
@@ -53,11 +44,11 @@ class Candidate:
     def child(self, atoms: Atoms, step: str) -> "Candidate":
         return Candidate(Made(atoms, step), self)
 
-    def lineage(self) -> Iterator[Made]:
-        """Its ancestors from the random crystal down, and then itself."""
+    def lineage(self, identify: Callable[[Atoms], str]) -> Iterator[Made]:
+        """Its ancestors from the random crystal down, and then itself. `identify` gives an id."""
         if self.parent:
-            yield from self.parent.lineage()
-        yield self.made._replace(parent=structure_id(self.parent.atoms) if self.parent else None)
+            yield from self.parent.lineage(identify)
+        yield self.made._replace(parent=identify(self.parent.atoms) if self.parent else None)
 
 
 def first_batch(recipe: Recipe, seeds: Iterable[Seed], rng: np.random.Generator) -> Iterator[Candidate]:
@@ -152,37 +143,3 @@ def _no_warnings() -> Iterator[None]:
         yield
     finally:
         log.removeFilter(below_warning)
-
-
-def weights(training: Sequence[Atoms]) -> list[int]:
-    hull = EnergyHull(training)
-    return [WEIGHTS[int(np.searchsorted(WINDOWS, hull.height(atoms)))] for atoms in training]
-
-
-def _regions(height: float, stress: Any) -> tuple[bool, ...]:
-    """Whether a structure is near the hull, not far above it, pulled apart, and anywhere."""
-    return height <= WINDOWS[0], height <= WINDOWS[1], height > WINDOWS[0] and stress[:3].sum() > 0, True
-
-
-def choose(
-    potential: mtp.Potential, training: Sequence[Atoms], pool: Sequence[Candidate], size: int
-) -> list[Candidate]:
-    """Up to `size` candidates that extend the training range, shared evenly among four regions.
-
-    Against the whole training set only squeezed structures have high grades, so neither minima nor open
-    structures would be labelled. The candidates of a region are graded against its own labels alone.
-    """
-    hull, cores = EnergyHull(training), load_settings().cores
-    known = np.array([_regions(hull.height(atoms), atoms.calc.results["stress"]) for atoms in training])
-    regions = {c: _regions(hull.height(c.atoms, c.energy), c.stress) for c in pool}
-    chosen: dict[Candidate, float] = {}
-    for region, members in enumerate(known.T):
-        share = (size - len(chosen)) // (known.shape[1] - region)
-        inside = [c for c in pool if regions[c][region] and c not in chosen]
-        labelled = [*itertools.compress(training, members), *(c.atoms for c in chosen if regions[c][region])]
-        if share and inside and labelled:
-            graded = mtp.with_active_set(potential, labelled, threads=cores)
-            picks = mtp.select(graded, [candidate.atoms for candidate in inside], share, threads=cores)
-            chosen |= {inside[pick]: rank / share for rank, pick in enumerate(picks)}
-    # By need within each region, so that any first few are a fair batch.
-    return sorted(chosen, key=chosen.__getitem__)

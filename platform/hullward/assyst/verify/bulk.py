@@ -1,7 +1,6 @@
 """Perfect crystals: equilibrium properties, energy–volume curves, hulls and phonons."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -11,10 +10,12 @@ from ase import Atoms
 from ase.units import GPa
 from numpy.polynomial import Polynomial
 
+from hullward.assyst.verify.bench import Case, Pair, Part, Side
+from hullward.assyst.verify.summary import Row
 from hullward.crystals import cells
+from hullward.crystals.symmetry import conventional_matrix
 from hullward.engines import Engine
-from hullward.flows.verify.bench import Case, Pair, Part, Row, Side
-from hullward.flows.verify.heights import formula_of, per_atom
+from hullward.thermo.entries import formula_of, per_atom
 from hullward.thermo.phonons import solve_phonons, supercells
 
 _NEAR = np.linspace(0.94, 1.06, 7).tolist()  # volumes for the bulk modulus, as multiples of the relaxed one
@@ -44,7 +45,7 @@ class _OfPhases(Part):
     def relaxed(self, names: list[str]) -> dict[str, Pair]:
         """The relaxations of the phases themselves."""
         bench = self.bench
-        grades = bench.subject.grades([bench.potential.phases[name] for name in names])
+        grades = bench.grades([bench.potential.phases[name] for name in names])
         return {
             name: Pair(
                 Case(name, name, bench.reference.phases[name], "full"),
@@ -68,9 +69,9 @@ class Bulk(_OfPhases):
 
     def rows(self, groups: Mapping[str, list[Pair]]) -> Iterator[Row]:
         for name, pair in self.relaxed(list(groups)).items():
-            first = cells.conventional_matrix(pair.case.atoms)[0]
+            first = conventional_matrix(pair.case.atoms)[0]
             yield self.measure("energy", name, [pair], lambda _, atoms: per_atom(atoms))
-            yield self.measure("height", name, [pair], lambda side, atoms: side.hull.height(atoms))
+            yield self.measure("height", name, [pair], lambda side, atoms: side.hull.e_above_hull(atoms))
             yield self.measure("lattice constant", name, [pair], partial(_length, first))
             yield self.measure("volume", name, [pair], lambda _, atoms: atoms.get_volume() / len(atoms))
             strained = [pair, *groups[name]]
@@ -112,16 +113,8 @@ class Hulls(_OfPhases):
         ]
         for name, pair in self.relaxed(compounds).items():
             yield self.measure(
-                "formation energy", name, [pair], formation_energy, formula=formula_of(pair.case.atoms)
+                "formation energy", name, [pair], Side.e_form, formula=formula_of(pair.case.atoms)
             )
-
-
-def formation_energy(side: Side, atoms: Atoms) -> float:
-    return side.excess(atoms) / len(atoms)
-
-
-def amounts(atoms: Atoms) -> dict[str, int]:
-    return dict(Counter(atoms.get_chemical_symbols()))
 
 
 class Phonons(Part):

@@ -1,1 +1,0 @@
-"""ASSYST: from a list of elements to a training set and a potential."""

@@ -1,1 +1,0 @@
-"""The test set of the ASSYST paper, for any potential against any engine."""
