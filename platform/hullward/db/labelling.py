@@ -48,9 +48,9 @@ def compute_missing(
         batch = _Batch(engines, claims, retry, every, bar.update)
         batch.run([c for c in todo if c.method in here], InProcess())
         if others := [c for c in todo if c.method not in here]:
-            cores = usable_cores()
-            each = max(engines[method].cores or cores for method in {c.method for c in others})
-            with Workers(max(1, cores // each), timeout) as workers:
+            cores, used = usable_cores(), [engines[method] for method in {c.method for c in others}]
+            count = max(1, cores // max(engine.cores or cores for engine in used))
+            with Workers(used, count, timeout) as workers:
                 batch.run(others, workers)
     if batch.failed > _FAILURES_NAMED:
         log.warning("%d more calculations failed", batch.failed - _FAILURES_NAMED)

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from multiprocessing import Pipe
@@ -116,26 +116,21 @@ def _next_group(outcomes: Sequence[Outcome], grown: int, largest: int, seconds: 
     return max(1, min(grown, largest, int(seconds / usual)))
 
 
-def _surroundings() -> tuple[object, ...]:
-    """All that a worker inherits when it starts."""
-    return dict(os.environ), list(sys.path), Path().stat().st_ino, load_settings()
-
-
 class _Worker:
     """One process, started when it is first needed, and the requests that it holds."""
 
-    def __init__(self) -> None:
+    def __init__(self, purpose: object) -> None:
         self.held: deque[Request] = deque()
         self.since = 0.0
         self.running: contextlib.ExitStack | None = None
-        self.surroundings = _surroundings()
-        self.faultless = True
+        self.purpose = purpose
+        self.ready, self.faultless = False, True
 
     @property
     def reusable(self) -> bool:
         """After a failure, the user may have mended a calculator's code, which only a new process reads."""
-        sound = self.running and self.faultless and not self.held and self.process.poll() is None
-        return bool(sound and self.surroundings == _surroundings())
+        idle = self.running and self.ready and not self.held
+        return bool(idle and self.faultless and self.process.poll() is None)
 
     def send(self, requests: Sequence[Request]) -> None:
         if not self.running:
@@ -196,38 +191,56 @@ class _Worker:
         return outcome
 
 
+class _Idle:
+    """The workers of the last batch. They end soon, since each may hold a large model or a GPU."""
+
+    def __init__(self) -> None:
+        self._workers: list[_Worker] = []
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+
+    def take(self) -> list[_Worker]:
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            workers, self._workers = self._workers, []
+        return workers
+
+    def keep(self, workers: list[_Worker]) -> None:
+        with self._lock:
+            self._workers += workers
+            self._timer = threading.Timer(_IDLE_SECONDS, _stop_idle)
+            self._timer.daemon = True
+            self._timer.start()
+
+
 # By the process that they belong to: a forked child must leave its parent's alone.
-_idle: dict[int, list[_Worker]] = defaultdict(list)
-_idle_lock = threading.Lock()
-
-
-def _take_idle() -> _Worker:
-    with _idle_lock:
-        while idle := _idle[os.getpid()]:
-            if (worker := idle.pop()).reusable:
-                return worker
-            worker.stop()
-    return _Worker()
+_idle: dict[int, _Idle] = defaultdict(_Idle)
 
 
 @atexit.register
-def _stop_idle(after: float = 0.0) -> None:
-    """Stop the workers that have been idle for at least `after` seconds."""
-    with _idle_lock:
-        idle = _idle[os.getpid()]
-        for worker in [worker for worker in idle if time.monotonic() - worker.since >= after]:
-            idle.remove(worker)
-            worker.stop()
+def _stop_idle() -> None:
+    for worker in _idle[os.getpid()].take():
+        worker.stop()
 
 
 class Workers:
-    """Up to `count` processes. No calculation runs for longer than `timeout` seconds.
+    """Up to `count` processes for these engines. No calculation runs for longer than `timeout` seconds.
 
-    A process takes seconds to start and to load its model, so it is kept a while for the next batch.
+    A process takes seconds to start and to load its model, so it is kept a while for the next batch. That
+    batch must have the same physics, as a calculator's package may remember a model by its file's name.
     """
 
-    def __init__(self, count: int, timeout: float) -> None:
-        self._workers = [_take_idle() for _ in range(count)]
+    def __init__(self, engines: Iterable[Engine], count: int, timeout: float) -> None:
+        inherited = dict(os.environ), list(sys.path), Path().stat().st_ino, load_settings()
+        purpose = {repr(engine.physics()) for engine in engines}, inherited
+        self._workers: list[_Worker] = []
+        for worker in _idle[os.getpid()].take():
+            if worker.reusable and worker.purpose == purpose and len(self._workers) < count:
+                self._workers.append(worker)
+            else:
+                worker.stop()
+        self._workers += [_Worker(purpose) for _ in range(count - len(self._workers))]
         self._timeout = timeout
         self._group = 1
 
@@ -236,14 +249,9 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         for worker in self._workers:
-            if worker.reusable:
-                _idle[os.getpid()].append(worker)
-            else:
+            if not worker.reusable:
                 worker.stop()
-        # An idle worker may hold a large model, or a GPU.
-        timer = threading.Timer(_IDLE_SECONDS, _stop_idle, [_IDLE_SECONDS])
-        timer.daemon = True
-        timer.start()
+        _idle[os.getpid()].keep([worker for worker in self._workers if worker.running])
 
     @property
     def busy(self) -> bool:

@@ -83,8 +83,13 @@ def test_a_relaxation_leaves_static_labels_on_its_end_and_its_path(db, troubled)
 
 
 @pytest.mark.parametrize(("pause", "runs"), [(0.0, 3), (0.3, 1)])
-def test_a_stored_relaxation_gives_its_steps_and_a_dear_one_is_not_repeated(db, troubled, calls, pause, runs):
+def test_a_stored_relaxation_gives_its_steps_and_a_dear_one_is_not_repeated(
+    db, troubled, calls, tmp_path, pause, runs
+):
     start, engine = [bulk("Cu", a=4.6)], troubled(pause, max_stress=1e-6)
+    # The time that a worker takes to load its calculator must not make the relaxation a dear one.
+    label_structures([bulk("Al")], engine)
+    (tmp_path / "calls").write_text("")
     (identity,) = label_structures(start, engine, "volume").labels
     first = store.load(Label, identity)
     volumes = np.array(calls(), float)
@@ -121,6 +126,8 @@ def test_small_batches_share_their_workers_until_the_settings_change(db, trouble
     monkeypatch.setenv("A_CALCULATORS_OWN_SETTING", "1")
     label_structures([bulk("Cu")], troubled())
     assert len(started) == 2 and started[0].poll() is not None
+    label_structures([bulk("Cu")], troubled(pause=0.001))
+    assert len(started) == 3
 
 
 def test_the_output_lines_up_with_the_input_and_keeps_its_keys(db, troubled, cli, tmp_path):

@@ -185,6 +185,10 @@ class Espresso(Engine):
             raise InputError(f"pw.x takes at most {MAX_SPECIES} elements in a structure, not {len(kinds)}")
         if (charge := total_charge(atoms)) and not 0 < self._electrons(atoms) < 2 * atoms.numbers.sum():
             raise InputError(f"{atoms.get_chemical_formula()} cannot have a charge of {charge:g}")
+        if charge and task in ("volume", "full"):
+            raise InputError(
+                "the stress of a charged cell is arbitrary, so only its positions can be relaxed"
+            )
 
     def spacing(self, atoms: Atoms) -> float:
         """The k-spacing for a structure.
