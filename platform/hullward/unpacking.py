@@ -13,7 +13,7 @@ from hullward.errors import InputError
 # Numbers shrink to between a third and a thirtieth. Only padding shrinks this much.
 MAX_RATIO = 200
 _ALWAYS_ALLOWED = 10**7  # bytes
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".gzip": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def unpacked_name(path: Path) -> Path:
@@ -22,7 +22,7 @@ def unpacked_name(path: Path) -> Path:
 
 
 def open_bytes(path: Path, limit: int) -> io.BufferedReader:
-    """The content of a file, unpacked if its name ends in .gz, .bz2 or .xz.
+    """The content of a file, unpacked if its name ends in .gz, .gzip, .bz2 or .xz.
 
     An `InputError` is raised, here or while reading, if it is missing, damaged or over `limit` bytes.
     """

@@ -1,10 +1,16 @@
-"""The options of the commands that read labels from extended XYZ."""
+"""The options of the commands that read structure files."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import click
+
+from hullward.io.formats import FORMATS
+
+format_option = click.option(
+    "--format", "kind", type=click.Choice(FORMATS), help="[default: from each file's name]"
+)
 
 
 def key_options(function: Callable[..., None]) -> Callable[..., None]:

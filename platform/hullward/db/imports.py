@@ -1,7 +1,8 @@
-"""Calculations that a group already has go into the database."""
+"""Calculations that a group already has go into the database, each once."""
 
+import hashlib
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,113 +14,167 @@ from ase import Atoms
 from hullward.crystals.checks import check_structure
 from hullward.db import store
 from hullward.db.calculations import Calculation, Document, label_document
-from hullward.db.structures import origin_document, structure_document
+from hullward.db.import_methods import IMPORT, Methods
+from hullward.db.structures import origin_document, structure_document, structure_id
 from hullward.errors import InputError
-from hullward.progress import progress
-from hullward.schemas import Label, Method, Origin, Structure, content_id
+from hullward.io.keys import is_label
+from hullward.progress import log, progress
+from hullward.schemas import Label, Origin, Structure, content_id
 
-IMPORT = "import"  # the engine of imported calculations
-_BATCH = 100  # frames in memory at a time
+_BATCH = 200  # frames in memory at a time
+_LAST_DIGIT = 1e-8  # of the forces and stresses that extended XYZ files hold
+_VALUES = ("energy", "forces", "stress")
 
 
 @dataclass
 class Imported:
-    """Ids in the order of the frames, repeats included; frames with no energy have no label."""
+    """What an import stored.
+
+    `structures` and `labels` are ids in the order of the frames, repeats included; a frame with no energy
+    has no label. `methods` are names. `replaced` counts the earlier labels that these correct.
+    """
 
     structures: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
     new_labels: int = 0
+    replaced: int = 0
     # For forces and for stress: how many labels have none, and where the first is.
     lacking: Counter[str] = field(default_factory=Counter)
     first_lacking: dict[str, str] = field(default_factory=dict)
+    # The id of the data set that the labels form, once one is stored.
+    dataset: str | None = None
 
 
 def import_frames(frames: Iterable[Atoms], name: str | None = None, default: str = "imported") -> Imported:
     """Store structures, and the labels that their calculators hold. Nothing is stored if any is refused.
 
-    A frame's method is named `name`, else as its `info` says, else `default`. Frames share a method
-    only if they also agree in the settings that their files state. Until the last frame is checked, the
-    others wait in a temporary file.
+    `name` names their method, and so declares that their energies compare with all others under that
+    name. Without it, `Methods` decides, and `default` serves as a title.
+
+    A label that is stored already keeps its id. One that the frames correct gets the status `replaced`:
+    it leaves its method, and stays in the data sets that hold it.
     """
-    imported, methods = Imported(), dict[str, Document]()
+    imported, methods, weights = Imported(), Methods(name, default), set[str]()
+    # Until the last frame is checked, the others wait on disk.
     with tempfile.TemporaryFile() as waiting:
         for number, atoms in enumerate(progress(frames, "Reading", unit=" structures"), 1):
-            source = atoms.info.get("source", f"structure {number}")
-            if "source" not in atoms.info:
+            source = str(atoms.info.get("source", f"structure {number}"))
+            if "file" not in atoms.info:  # The readers have checked theirs.
                 check_structure(atoms, source)
-            structure = structure_document(atoms)
-            details = {key: str(atoms.info[key]) for key in ("source", "config_type") if key in atoms.info}
-            documents = {
-                "structure": structure,
-                "origin": origin_document(structure["_id"], IMPORT, **details),
-            }
-            imported.structures.append(structure["_id"])
-            if "energy" in getattr(atoms.calc, "results", {}):
-                label = documents["label"] = _label(
-                    atoms, structure, _method(atoms, name, default, methods), source
-                )
-                imported.labels.append(label["_id"])
-                for quantity in {"forces", "stress"} - label.keys():
+            frame = _frame(atoms, source)
+            imported.structures.append(frame["structure"]["_id"])
+            if "energy" in frame:
+                frame["method"] = methods.place(atoms.info, frame["geometries"], frame["energy"])
+                weights.update(key for key in atoms.info if "weight" in key.lower())
+                for quantity in {"forces", "stress"} - frame.keys():
                     imported.lacking[quantity] += 1
                     imported.first_lacking.setdefault(quantity, source)
-            waiting.write(bson.encode(documents))
+            waiting.write(bson.encode(frame))
 
-        imported.methods = [_save_method(method) for method in methods.values()]
+        chosen = methods.save()
+        imported.methods = list(dict.fromkeys(method["name"] for method in chosen))
         waiting.seek(0)
+        corrected: set[str] = set()
         for batch in store.batches(bson.decode_file_iter(waiting), _BATCH):
             store.insert_missing(Structure, (frame["structure"] for frame in batch))
             store.insert_missing(Origin, (frame["origin"] for frame in batch))
-            imported.new_labels += store.insert_missing(Label, (f["label"] for f in batch if "label" in f))
+            labelled = [frame | {"method": chosen[frame["method"]]} for frame in batch if "method" in frame]
+            corrected |= _save_labels(labelled, methods, imported)
+    # Last, so that a killed import leaves no structure without a label.
+    for batch in store.batches(corrected.difference(imported.labels)):
+        imported.replaced += store.update(Label, {"_id": {"$in": batch}}, status="replaced")
+    if weights:
+        log.warning("%s is not kept: all labels count alike in a fit", ", ".join(sorted(weights)))
     return imported
 
 
-def _method(atoms: Atoms, name: str | None, default: str, methods: dict[str, Document]) -> str:
-    """The id of the frame's method, which is added to `methods` with the frame's pseudopotentials."""
-    code = {"VASP": "vasp", "Quantum": "qe"}.get(atoms.info.get("program", "").partition(" ")[0])
-    settings = {
-        "name": name or str(atoms.info.get("method") or code or default),
-        **atoms.info.get("settings", {}),
-    }
-    identity = content_id(IMPORT, settings)
-    if identity not in methods:
-        title = f"{settings['name']}-{identity[:8]}"
-        stored = store.collection(Method).find_one({"_id": identity}) or {"pseudopotentials": {}}
-        methods[identity] = stored | {
-            "_id": identity,
-            "name": title,
-            "engine": IMPORT,
-            "settings": settings,
-            "scale": title,
-        }
-    known = methods[identity]["pseudopotentials"]
-    for symbol, used in atoms.info.get("pseudopotentials", {}).items():
-        if known.setdefault(symbol, used) != used:
-            raise InputError(
-                f"{atoms.info['source']} treats {symbol} with {used}, but the method {settings['name']!r} "
-                f"with {known[symbol]}. Their energies do not compare: import it with another --method NAME"
-            )
-    return identity
-
-
-def _save_method(method: Document) -> str:
-    """Store the method, or add its new pseudopotentials to the stored one. Returns its name."""
-    store.insert_missing(Method, [method])
-    if known := {f"pseudopotentials.{symbol}": title for symbol, title in method["pseudopotentials"].items()}:
-        store.collection(Method).update_one({"_id": method["_id"]}, {"$set": known})
-    return str(method["name"])
-
-
-def _label(atoms: Atoms, structure: Document, method: str, source: str) -> Document:
-    """Two calculations of one structure are both kept, if their energies differ."""
-    results = atoms.calc.results
+def _frame(atoms: Atoms, source: str) -> Document:
+    """The raw structure and origin, and the values of the label if there is one."""
+    results = getattr(atoms.calc, "results", {})
+    if "energy" in results and atoms.constraints:
+        # Fixed atoms change neither the energy nor the forces.
+        atoms = atoms.copy()
+        atoms.constraints = []
+    structure = structure_document(atoms)
+    details = {key: str(atoms.info[key]) for key in ("source", "config_type") if key in atoms.info}
+    frame: Document = {"structure": structure, "origin": origin_document(structure["_id"], IMPORT, **details)}
+    if "energy" not in results:
+        return frame
     given = {key: results[key] for key in ("forces", "stress") if key in results}
     given["energy"] = results.get("free_energy", results["energy"])
-    if not all(np.isfinite(value).all() for value in given.values()):
-        raise InputError(f"{source} has a label that is not finite")
-    values: dict[str, Any] = {key: np.asarray(value, float).tolist() for key, value in given.items()}
-    calculation, replica = Calculation(structure["_id"], method), repr(values["energy"])
-    label = label_document(
-        calculation, structure, replica=replica, version=atoms.info.get("program"), **values
-    )
-    return label | {"_id": content_id(*calculation, replica)}
+    # Adding 0 turns −0.0 into 0.0.
+    values = {key: np.asarray(given[key], "<f8") + 0.0 for key in _VALUES if key in given}
+    if not all(map(is_label, values.values())):
+        raise InputError(
+            f"{source} has an energy, force or stress that is not a finite number of a usual size"
+        )
+    if "stress" in values and values["stress"].shape == (3, 3):
+        values["stress"] = (values["stress"] + values["stress"].T).ravel()[[0, 4, 8, 5, 2, 1]] / 2
+    digest = hashlib.sha256(b"".join(key.encode() + value.tobytes() for key, value in values.items()))
+    return frame | {
+        **{key: value.tolist() for key, value in values.items()},
+        "replica": digest.hexdigest()[:32],
+        "version": atoms.info.get("program"),
+        "source": atoms.info.get("file"),
+        "geometries": _geometries(atoms, structure),
+    }
+
+
+def _geometries(atoms: Atoms, structure: Document) -> list[str]:
+    """The structure's id, and its id as a file would give it that left out its charges and spin."""
+    if "extras" not in structure:
+        return [structure["_id"]]
+    moments = atoms.get_initial_magnetic_moments()
+    bare = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
+    bare.set_initial_magnetic_moments(moments if moments.any() else None)
+    return [structure["_id"], structure_id(bare)]
+
+
+def _save_labels(frames: list[Document], methods: Methods, imported: Imported) -> set[str]:
+    """Store the labels that are new, note the ids of all, and return the ids of those that they correct."""
+    earlier = defaultdict(list)
+    query = {
+        "structure": {"$in": [geometry for frame in frames for geometry in frame["geometries"]]},
+        "method": {"$in": list({rival for frame in frames for rival in methods.rivals(frame["method"])})},
+    }
+    for label in store.collection(Label).find(query, ["structure", "method", "status", "source", *_VALUES]):
+        earlier[label["structure"], label["energy"]].append(label)
+        earlier[label["structure"], label["method"], label.get("source")].append(label)
+
+    new, revived, corrected = [], [], set[str]()
+    for frame in frames:
+        calculation = Calculation(frame["structure"]["_id"], frame["method"]["_id"])
+        # The same calculation gives the same energy, and the same file has the last word on itself.
+        related = [
+            label
+            for geometry in frame["geometries"]
+            for label in earlier.get((geometry, frame["energy"]), ())
+            if label["method"] in methods.rivals(frame["method"])
+        ]
+        related += earlier.get((*calculation[:2], frame["source"]), ()) if frame["source"] else ()
+        corrected.update(label["_id"] for label in related if label["status"] == "done")
+        if same := next((label for label in related if _is_same(label, calculation, frame)), None):
+            imported.labels.append(same["_id"])
+            revived += [same["_id"]] if same["status"] == "replaced" else []
+            continue
+        fields = {key: frame.get(key) for key in (*_VALUES, "replica", "version", "source")}
+        new.append(label_document(calculation, frame["structure"], **fields))
+        new[-1]["_id"] = content_id(*calculation, frame["replica"])
+        imported.labels.append(new[-1]["_id"])
+    imported.new_labels += store.insert_missing(Label, new)
+    if revived:
+        store.update(Label, {"_id": {"$in": revived}}, status="done")
+    return corrected
+
+
+def _is_same(label: Document, calculation: Calculation, frame: Document) -> bool:
+    def agree(one: Any, other: Any) -> bool:
+        if one is None or other is None or one == other:
+            return one == other
+        return bool(np.abs(np.subtract(one, other)).max() <= _LAST_DIGIT)
+
+    return (label["structure"], label["method"], label["energy"]) == (
+        *calculation[:2],
+        frame["energy"],
+    ) and all(agree(label.get(key), frame.get(key)) for key in ("forces", "stress"))

@@ -1,0 +1,105 @@
+"""Importing a group's calculations, from files or from an atomate2 JobStore, as a named data set."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ase import Atoms
+
+from hullward.db.datasets import freeze_dataset
+from hullward.db.imports import Imported, import_frames
+from hullward.errors import InputError
+from hullward.io.reading import WITH_LABELS, Reading
+from hullward.io.structures import default_name, stream_structures
+
+if TYPE_CHECKING:
+    from jobflow import JobStore
+
+JOBSTORE = "jobstore"  # the default name of a JobStore's labels
+_TASKS = {"$or": [{f"output.{key}": {"$exists": True}} for key in ("calcs_reversed", "ase_calculator_name")]}
+
+
+def import_files(
+    files: Sequence[Path | str],
+    name: str | None = None,
+    method: str | None = None,
+    reading: Reading = WITH_LABELS,
+) -> Imported:
+    """Store the structures and labels of files.
+
+    Parameters
+    ----------
+    files
+        Files of any format that `hullward import` reads, or DeePMD folders.
+    name
+        The name of the data set that the labels form. By default, the first file's name.
+    method
+        A name for what computed the labels. Files that are imported under one name count as comparable.
+    reading
+        The format, the keys of the labels, and whether to take all ionic steps.
+    """
+    stem = default_name(Path(files[0]))
+    return _as_dataset(stream_structures(files, reading), name or stem, method, stem)
+
+
+def import_jobstore(
+    jobstore: "JobStore | Path | str",
+    name: str | None = None,
+    method: str | None = None,
+    query: Mapping[str, Any] | None = None,
+    all_steps: bool = False,
+) -> Imported:
+    """Store the results of atomate2's VASP and force-field jobs as labels. The JobStore is only read.
+
+    Parameters
+    ----------
+    jobstore
+        A JobStore, or the jobflow.yaml that describes it.
+    name
+        The name of the data set that the labels form. By default, `jobstore`.
+    method
+        A name for the methods. Calculations with different settings still get different ones.
+    query
+        A MongoDB filter on the store's records, such as `{"output.chemsys": "Mg-O"}`.
+    all_steps
+        Take every converged ionic step, and not only the last.
+    """
+    from hullward.io.formats.tasks import task_frames
+
+    source = _opened(Path(jobstore)) if isinstance(jobstore, Path | str) else jobstore
+    source.connect()
+    jobs = source.query({"$and": [_TASKS, dict(query or {})]}, load="ionic_steps" if all_steps else False)
+    imported = _as_dataset(task_frames(jobs, all_steps), name or JOBSTORE, method, JOBSTORE)
+    if not imported.labels:
+        matching = " that matches the query" * bool(query)
+        raise InputError(f"the JobStore has no finished VASP or force-field calculation{matching}")
+    return imported
+
+
+def _as_dataset(frames: Iterable[Atoms], name: str, method: str | None, default: str) -> Imported:
+    imported = import_frames(frames, method, default)
+    if imported.labels:
+        imported.dataset = freeze_dataset(name, imported.labels)
+    return imported
+
+
+def _opened(path: Path) -> "JobStore":
+    """From jobflow's settings, or from a file that holds only the store's part of them."""
+    from jobflow import JobStore
+    from monty.serialization import loadfn
+
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    try:
+        spec = loadfn(path)
+        spec = spec.get("JOB_STORE", spec) if isinstance(spec, dict) else spec
+        if isinstance(spec, str):
+            return JobStore.from_file(spec)
+        if isinstance(spec, JobStore):
+            return spec
+        return JobStore.from_dict(spec) if "@module" in spec else JobStore.from_dict_spec(spec)
+    except Exception as error:  # Its text is left out, as it may quote a password.
+        raise InputError(
+            f"{path} does not describe a JobStore ({type(error).__name__}). It needs JOB_STORE with a "
+            "docs_store, as in jobflow.yaml"
+        ) from None
