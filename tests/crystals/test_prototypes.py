@@ -7,12 +7,12 @@ import spglib
 from ase.spacegroup import crystal
 from hypothesis import given
 from hypothesis import strategies as st
-from pymatgen.core import Composition, Structure
+from pymatgen.core import Composition, Element, Structure
 from pymatgen.core.structure_matcher import StructureMatcher
 from pymatgen.io.ase import AseAtomsAdaptor
 
 from hullward.crystals import get_prototype
-from hullward.crystals.formulas import ATOMIC_NUMBERS, parse_formula, reduced_formula
+from hullward.crystals.formulas import ATOMIC_NUMBERS, electronegativity, parse_formula, reduced_formula
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import NAMED, Prototype, like_counted
 from hullward.db.structures import site_document
@@ -152,3 +152,7 @@ def test_a_prototype_file_that_would_fill_the_memory_is_refused(tmp_path):
     (tmp_path / "POSCAR.gz").write_bytes(gzip.compress(b" " * 10**7))
     with pytest.raises(InputError, match="limit of 1 MB"):
         get_prototype(tmp_path / "POSCAR.gz")
+
+
+def test_electronegativities_are_those_of_pymatgen():
+    assert all(electronegativity(symbol) == Element(symbol).data.get("X", 0) for symbol in ATOMIC_NUMBERS)

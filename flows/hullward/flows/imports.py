@@ -68,7 +68,9 @@ def import_jobstore(
 
     source = _opened(Path(jobstore)) if isinstance(jobstore, Path | str) else jobstore
     source.connect()
-    jobs = source.query({"$and": [_TASKS, dict(query or {})]}, load="ionic_steps" if all_steps else False)
+    # Force-field jobs keep their steps in a store of their own, beside large files that are not needed.
+    load: Any = dict.fromkeys(source.additional_stores, "ionic_steps") if all_steps else False
+    jobs = source.query({"$and": [_TASKS, dict(query or {})]}, load=load)
     imported = _as_dataset(task_frames(jobs, all_steps), name or JOBSTORE, method, JOBSTORE)
     if not imported.labels:
         matching = " that matches the query" * bool(query)

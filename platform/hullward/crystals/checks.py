@@ -5,7 +5,7 @@ from ase import Atoms
 from ase.geometry import minkowski_reduce
 from scipy.spatial import cKDTree
 
-from hullward.crystals.extras import extras
+from hullward.crystals.extras import departures
 from hullward.crystals.pairs import near_pairs
 from hullward.errors import InputError
 
@@ -28,7 +28,7 @@ def check_structure(atoms: Atoms, where: str, task: str = "static") -> None:
     try:
         _check_atoms(atoms)
         _check_geometry(atoms)
-        extras(atoms)
+        departures(atoms)  # raises for charges, spins and constraints that make no sense
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     if task in ("positions", "full") and len(atoms) > MAX_MOVING_ATOMS:

@@ -13,7 +13,7 @@ from hullward.io.reading import MAX_BYTES, WITH_LABELS, Reading
 from hullward.progress import log
 from hullward.unpacking import open_text, unpacked_name
 
-__all__ = ["Reading", "default_name", "read_structures", "stream_structures"]
+__all__ = ["Reading", "default_name", "read_structures", "stream_structures", "structure_files"]
 
 _BY_SUFFIX = {
     ".xyz": "extxyz",
@@ -63,6 +63,22 @@ def stream_structures(paths: Iterable[Path | str], reading: Reading = WITH_LABEL
             log.warning("%s: left out %d frames whose calculation had failed", path, failed)
 
 
+def structure_files(paths: Iterable[Path | str]) -> list[Path]:
+    """The paths, with each folder replaced by its structure files, as their names tell them."""
+    found = []
+    for path in map(Path, paths):
+        if not path.is_dir() or (path / "type.raw").is_file():
+            found.append(path)
+            continue
+        inside = [f for f in path.iterdir() if f.is_file() and f.name[0] != "." and _format_by_name(f)]
+        if not inside:
+            raise InputError(
+                f"the folder {path} holds no structure file (.cif, .xyz, .extxyz, .vasp, POSCAR)"
+            )
+        found += sorted(inside)
+    return found
+
+
 def default_name(path: Path) -> str:
     """What the labels of a file are called, unless their user names them."""
     return path.resolve().name if path.is_dir() else unpacked_name(path).stem
@@ -82,17 +98,21 @@ def _frames(path: Path, reading: Reading) -> Iterator[Atoms]:
         raise InputError(f"{path} cannot be read as {kind}: {cause}") from None
 
 
+def _format_by_name(path: Path) -> str | None:
+    name = unpacked_name(path).name.lower()
+    by_word = (kind for word, kind in _BY_WORD.items() if word in name)
+    return _BY_SUFFIX.get(Path(name).suffix) or next(by_word, None)
+
+
 def _format_of(path: Path) -> str:
     if path.is_dir():
         return "deepmd"
-    name = unpacked_name(path).name.lower()
-    if Path(name).suffix in (".pckl", ".pkl", ".pickle"):
+    if unpacked_name(path).suffix.lower() in (".pckl", ".pkl", ".pickle"):
         raise InputError(
             f"{path} is a pickle, and loading one runs any code in it. If it is a pacemaker table that "
             "you trust, give the option `format` pacemaker"
         )
-    by_word = (kind for word, kind in _BY_WORD.items() if word in name)
-    if kind := _BY_SUFFIX.get(Path(name).suffix) or next(by_word, None):
+    if kind := _format_by_name(path):
         return kind
     with open_text(path, MAX_BYTES) as file:
         start = file.read(10**5)

@@ -30,7 +30,7 @@ _SETTINGS = {
     "functional": r"Exchange-correlation\s*=.*\s*\(([\d\s]+)\)",
     "smearing": r"number of k points=\s*\d+ +(\S.*)",
     "dispersion": r"(DFT-D\d|Tkatchenko-Scheffler|XDM|MBD)",
-    "exx_fraction": r"EXX-fraction\s*=\s*(\S+)",
+    "exx_fraction": r"(?s)\A.*EXX-fraction\s*=\s*(\S+)",  # the last: the functional's usual one comes first
     "screening": r"(?i)EXX Screening parameter changed:\s*(\S+)",
     "ecutfock": r"cutoff for Fock operator\s*=\s*(\S+)",
     "spin_orbit": r"calculation (with spin-orbit)",
@@ -46,7 +46,11 @@ def read(path: Path, reading: Reading) -> list[Atoms]:
     # A restart is often appended to the output of the run before it.
     runs = read_text(path, MAX_BYTES).split("Program PWSCF")[1:]
     steps = [step for run in runs if "positions (alat units)" in run for step in _steps(run)]
-    return Run(steps, finished="JOB DONE" in "".join(runs[-1:])).frames(path, reading)
+    finished = "JOB DONE" in "".join(runs[-1:])
+    # A step that was cut after its energy lacks the forces or the stress that the one before it has.
+    if not finished and len(last := [set(step.calc.results) for step in steps[-2:] if step]) == 2:
+        steps = steps[:-1] if last[1] < last[0] else steps
+    return Run(steps, finished).frames(path, reading)
 
 
 def _steps(run: str) -> Iterator[Atoms | None]:
@@ -74,7 +78,7 @@ def _moved(start: dict[str, Any], before: str, part: str) -> Atoms:
     """The geometry in the card that opens `part`. A new cell is printed just before it."""
     cell, size = start["cell"], start["nat"]
     if (cell_at := before.rfind("CELL_PARAMETERS")) >= 0:
-        cell, _ = get_cell_parameters(before[cell_at:].split("\n")[:4], alat=start["alat"])
+        cell, _ = get_cell_parameters(before[cell_at:].split("\n")[:4])
     card = get_atomic_positions(part.split("\n", size + 1)[:-1], size, cell=cell, alat=start["alat"])
     return Atoms(start["symbols"], [position for _, position, _ in card], cell=cell, pbc=True)
 
@@ -120,15 +124,17 @@ def _described(head: str, symbols: list[str]) -> dict[str, Any]:
 def _hubbard(head: str) -> dict[str, set[str]]:
     """The Hubbard parameters of each element that has any, as `U=4`."""
     # From version 7.1 a line reads `U(Fe1-3d) = 4.0`. Before, there was a table.
-    stated = re.findall(r"(?m)^\s*(U|J0|J|B|E2|E3|alpha|beta)\(\s*(\w+)[^)]*\)\s*=\s*(\S+)", head)
+    stated = re.findall(r"(?m)^\s*(U|J0|J|B|E2|E3|alpha|beta)\(\s*(\w+)[^)]*\)\s*=([-\d. ]+)", head)
     stated = [row for row in stated if not row[1].isdecimal()]
     if table := re.search(r"atomic species +L +(U .*)\n((?: +\w+ +\d .*\n)+)", head):
         for label, _, *values in map(str.split, table[2].splitlines()):
             stated += [(name, label, value) for name, value in zip(table[1].split(), values, strict=False)]
     found: dict[str, set[str]] = {}
     for name, label, value in stated:
-        if float(value):
-            found.setdefault(label_to_symbol(label), set()).add(f"{name}={float(value):g}")
+        if any(numbers := [float(number) for number in value.split()]):
+            found.setdefault(label_to_symbol(label), set()).add(
+                f"{name}={','.join(f'{n:g}' for n in numbers)}"
+            )
     return found
 
 

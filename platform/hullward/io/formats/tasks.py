@@ -91,8 +91,8 @@ def _force_field(task: Data, all_steps: bool) -> Run:
     earlier = task["output"].get("ionic_steps") if all_steps else None
     kept = [step for step in earlier if step.get("mol_or_struct")] if isinstance(earlier, list) else []
     steps: list[Atoms | None] = []
-    # The last of the steps is the output again.
-    for step in (*kept[:-1], task["output"]):
+    # The steps end with the output, once or twice.
+    for step in (*(step for step in kept if step["energy"] != task["output"]["energy"]), task["output"]):
         if "lattice" not in (structure := step.get("mol_or_struct") or step["structure"]):
             raise InputError("it is of a molecule, which has no cell")
         atoms = dict_atoms(structure)
