@@ -25,8 +25,8 @@ _LARGE = 60  # atoms
 
 def symmetry(atoms: Atoms, tolerance: float = STANDARD) -> Any:
     """spglib's data set, with `number`, `international`, `rotations`, `equivalent_atoms` and more."""
-    found, elements = _require(atoms, spglib.get_symmetry_dataset, tolerance)
-    return replace(found, std_types=elements[found.std_types])
+    found, kinds = _require(atoms, spglib.get_symmetry_dataset, tolerance, [])
+    return replace(found, std_types=kinds[found.std_types, 0].astype(int))
 
 
 def space_group(atoms: Atoms, tolerance: float = RELAXED) -> int:
@@ -34,12 +34,19 @@ def space_group(atoms: Atoms, tolerance: float = RELAXED) -> int:
     return int(symmetry(atoms, tolerance).number)
 
 
-def primitive(atoms: Atoms, tolerance: float = STANDARD) -> Atoms:
-    """The standard primitive cell, with exactly the symmetry that it has within `tolerance`."""
-    (cell, fractional, kinds), elements = _require(
-        atoms, spglib.standardize_cell, tolerance, to_primitive=True
+def primitive(atoms: Atoms, tolerance: float = STANDARD, magnetic: bool = False) -> Atoms:
+    """The standard primitive cell, with exactly the symmetry that it has within `tolerance`.
+
+    It is the bare geometry's. If `magnetic`, it is that of the initial moments too, and keeps them.
+    """
+    moments = [atoms.get_initial_magnetic_moments().round(3)] if magnetic else []
+    (cell, fractional, kind), kinds = _require(
+        atoms, spglib.standardize_cell, tolerance, moments, to_primitive=True
     )
-    return Atoms(numbers=elements[kinds], cell=cell, scaled_positions=fractional, pbc=True)
+    smallest = Atoms(numbers=kinds[kind, 0].astype(int), cell=cell, scaled_positions=fractional, pbc=True)
+    if magnetic and atoms.has("initial_magmoms"):
+        smallest.set_initial_magnetic_moments(kinds[kind, 1] if moments[0].any() else np.zeros(len(smallest)))
+    return smallest
 
 
 def standard_cell(atoms: Atoms, tolerance: float = RELAXED) -> Atoms:
@@ -74,33 +81,34 @@ def operations(atoms: Atoms, *traits: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return found["rotations"], found["translations"]
 
 
-def _require(atoms: Atoms, function: Any, tolerance: float, **options: Any) -> tuple[Any, np.ndarray]:
-    found, elements = _ask(atoms, function, tolerance, [], **options)
+def _require(
+    atoms: Atoms, function: Any, tolerance: float, traits: list[np.ndarray], **options: Any
+) -> tuple[Any, np.ndarray]:
+    found, kinds = _ask(atoms, function, tolerance, traits, **options)
     if found is None:
         raise InputError(
             f"the symmetry of {atoms.get_chemical_formula()} cannot be found. Do atoms overlap, "
             "or has it no cell?"
         )
-    return found, elements
+    return found, kinds
 
 
 def _ask(
     atoms: Atoms, function: Any, tolerance: float, traits: list[np.ndarray], **options: Any
 ) -> tuple[Any, np.ndarray]:
-    """spglib's answer, or None, and the atomic number of each kind of atom that the answer mentions."""
+    """spglib's answer, or None, and for each kind of atom in it the atomic number and the traits."""
     traits = [trait for trait in traits if trait.any()]
     if len(atoms) > _LARGE and atoms.cell.volume > len(atoms):
         traits.append(_surroundings(atoms, tolerance))
-    kinds, elements = atoms.numbers, np.arange(atoms.numbers.max(initial=0) + 1)
+    kinds, kind = np.arange(atoms.numbers.max(initial=0) + 1)[:, None], atoms.numbers
     if traits:
-        classes, kinds = np.unique(np.column_stack([atoms.numbers, *traits]), axis=0, return_inverse=True)
-        elements = classes[:, 0].astype(int)
-    cell, found = (atoms.cell.array, atoms.get_scaled_positions(), kinds.ravel()), None
+        kinds, kind = np.unique(np.column_stack([atoms.numbers, *traits]), axis=0, return_inverse=True)
+    cell, found = (atoms.cell.array, atoms.get_scaled_positions(), kind.ravel()), None
     # A failure is None or an exception, by spglib's version and by a switch that other libraries set.
     failure: Any = getattr(spglib, "SpglibError", ())
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning), suppress(failure):
         found = function(cell, symprec=tolerance, **options)
-    return found, elements
+    return found, kinds
 
 
 def _surroundings(atoms: Atoms, tolerance: float) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import BaseCalculator, all_changes
+from ase.calculators.calculator import BaseCalculator
 
-from hullward.crystals.batches import Cells
+from hullward.crystals.batches import Cells, changes_since
 from hullward.crystals.forces import VOIGT, Evaluation
 from hullward.crystals.neighbours import Neighbours
 from hullward.errors import HullwardError, InputError
@@ -62,17 +62,7 @@ class MTPCalculator(BaseCalculator):
         self._neighbours: Neighbours | None = None
 
     def check_state(self, atoms: Atoms, tol: float = 0.0) -> list[str]:
-        # ASE's own comparison takes as long as the potential does on a few hundred atoms.
-        old = self.atoms
-        if old is None:
-            return list(all_changes)
-        pairs = {
-            "positions": (old.positions, atoms.positions),
-            "numbers": (old.numbers, atoms.numbers),
-            "cell": (old.cell.array, atoms.cell.array),
-            "pbc": (old.pbc, atoms.pbc),
-        }
-        return [name for name, (a, b) in pairs.items() if a.tobytes() != b.tobytes()]
+        return changes_since(self.atoms, atoms)
 
     def calculate(self, atoms: Atoms, properties: Any = None, system_changes: Any = None) -> None:
         if self.check_state(atoms):  # It was called directly, not through ASE's cache.

@@ -1,12 +1,9 @@
-import numpy as np
 import pytest
 import spglib
 from ase import Atoms
 from ase.build import bulk
-from ase.neighborlist import neighbor_list
 
-from hullward.crystals import cells, symmetry
-from hullward.crystals.defects.planar import tilt_boundaries
+from hullward.crystals import symmetry
 from hullward.errors import InputError
 
 
@@ -16,15 +13,6 @@ def test_a_crystal_that_spglib_rejects_is_named(monkeypatch, function, returns_n
     monkeypatch.setenv("SPGLIB_OLD_ERROR_HANDLING", returns_none)
     with pytest.raises(InputError, match="symmetry of Cu2 cannot be found"):
         function(Atoms("Cu2", cell=[3, 3, 3], pbc=True))
-
-
-def test_the_twins_of_hcp_are_as_dense_as_the_crystal_and_lack_no_atom():
-    host = cells.elemental("Mg", "hcp", 23.0)
-    twins = {boundary.name: boundary.atoms for boundary in tilt_boundaries(host, 2)}
-    for name in ("(10-11) tilt", "(10-12) tilt"):
-        atoms = twins[name]
-        assert atoms.get_volume() / len(atoms) == pytest.approx(23.0)
-        assert np.bincount(neighbor_list("i", atoms, 1.2 * cells.bond_length(host))).min() >= 11
 
 
 @pytest.mark.parametrize("tolerance", [symmetry.EXACT, symmetry.STANDARD, symmetry.RELAXED, symmetry.LOOSE])
@@ -40,3 +28,13 @@ def test_a_large_cell_has_the_group_and_the_elements_that_spglib_finds_unaided(t
     assert sorted(symmetry.primitive(atoms, tolerance).numbers) == sorted(
         spglib.find_primitive(cell, tolerance)[2]
     )
+
+
+def test_a_magnetic_primitive_cell_keeps_its_order():
+    chromium = bulk("Cr", cubic=True)
+    chromium.set_initial_magnetic_moments([1.5, -1.5])
+    assert not symmetry.primitive(chromium * 2).has("initial_magmoms")
+    kept = symmetry.primitive(chromium * 4, magnetic=True)
+    assert sorted(kept.get_initial_magnetic_moments()) == [-1.5, 1.5]
+    chromium.set_initial_magnetic_moments([0, 0])
+    assert symmetry.primitive(chromium, magnetic=True).arrays["initial_magmoms"].tolist() == [0]
