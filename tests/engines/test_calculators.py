@@ -12,7 +12,7 @@ from ase.calculators.fd import calculate_numerical_stress
 from ase.units import GPa
 
 from hullward.engines import make_engine
-from hullward.errors import InputError, ProgramError
+from hullward.errors import ProgramError
 
 
 class Probe(Calculator):
@@ -22,7 +22,8 @@ class Probe(Calculator):
 
     def __init__(self, **arguments):
         super().__init__()
-        self.arguments = arguments
+        if "folder" in arguments and (table := Path(arguments["folder"], "table")).exists():
+            table.read_text()
 
     def calculate(self, atoms, properties, changes):
         super().calculate(atoms)
@@ -61,8 +62,17 @@ def test_a_model_counts_by_content_however_an_argument_names_it(value, tmp_path,
     assert str(tmp_path.resolve() / "here") in str(engines[0].arguments)
     Path("models/a.txt").write_text("edited")
     assert probe(model=value).method != engines[1].method
-    with pytest.raises(InputError, match="has changed"):
+    with pytest.raises(ProgramError, match="has changed"):
         engines[1].check([])
+
+
+def test_in_a_folder_that_it_may_work_in_only_what_the_calculator_reads_counts(tmp_path):
+    assert probe(folder=str(tmp_path)).method["arguments"] == {"folder": str(tmp_path)}
+    methods = []
+    for name, text in ("table", "1"), ("calls", "1"), ("table", "2"), ("net.pt", "1"):
+        (tmp_path / name).write_text(text)
+        methods.append(probe(folder=tmp_path).method)
+    assert methods[0] == methods[1] != methods[2] != methods[3]
 
 
 def test_a_setting_is_not_taken_for_a_folder_of_its_name(tmp_path, monkeypatch):

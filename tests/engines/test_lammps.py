@@ -59,7 +59,7 @@ def test_a_method_follows_the_content_of_its_potential(folder, tmp_path):
     engine = make_engine("lammps", ["Al"], files=[copy])
     assert engine.method == make_engine("lammps", ["Al"], files=[original]).method
     copy.write_bytes(original.read_bytes()[:5000])
-    with pytest.raises(InputError, match="has changed"):
+    with pytest.raises(ProgramError, match="has changed"):
         engine.check(["Al"])
     with pytest.raises(ProgramError, match="could not be loaded"):
         make_engine("lammps", ["Al"], files=[copy])
@@ -104,6 +104,11 @@ def test_a_type_with_a_label_of_its_own_can_be_chosen(eam_file, tmp_path):
     assert chosen.run(bulk("Al")).energy == pytest.approx(original.run(bulk("Al")).energy)
     assert plain.run(bulk("Al")).energy == pytest.approx(original.run(bulk("Mg", "fcc", 4.05)).energy)
     assert plain.method != chosen.method
+
+
+def test_a_label_that_starts_like_another_element_goes_by_its_number_and_mass(eam_file, tmp_path):
+    (tmp_path / "p.eam.fs").write_text(eam_file.read_text().replace("2  Al  Mg", "2 Al nmMg", 1))
+    assert make_engine("lammps", [], files=tmp_path / "p.eam.fs").elements == ("Al", "Mg")
 
 
 def test_tersoff_agrees_with_ases_own_implementation():

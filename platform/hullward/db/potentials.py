@@ -91,10 +91,6 @@ def stored_potential(name: str) -> Potential:
     return Potential.from_arrays(store.load_arrays(find_model(name)["arrays"]))
 
 
-def name_potential(model_id: str, name: str) -> None:
-    names.assign(Model, name, model_id)
-
-
 @dataclass(frozen=True, kw_only=True)
 class StoredMTP(MTP):
     """The MTP engine for a potential in the database, which every worker of a queue can reach.

@@ -1,15 +1,11 @@
 """Any ASE calculator as an engine, and atomate2's force fields."""
 
-import glob
 import json
-import os
 import pkgutil
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,62 +13,10 @@ from ase import Atoms
 from ase.calculators.calculator import get_calculator_class
 from ase.stress import full_3x3_to_voigt_6_stress
 
-from hullward.crystals.formulas import ATOMIC_NUMBERS
+from hullward.engines.arguments import find_models, map_texts, model_digest
 from hullward.engines.base import PotentialEngine, Result
-from hullward.engines.digests import file_digest
 from hullward.engines.processes import scratch_folder
 from hullward.errors import InputError, ProgramError
-
-# Arguments that name a setting or a place for output, even if a file or folder happens to have that name.
-_NEVER_A_MODEL = frozenset(
-    {"directory", "label", "txt", "logfile", "log_file", "tmp_dir", "xc", "device", "mode"}
-)
-_WORD_WITH_A_DOT_OR_SLASH = re.compile(r"""[^\s,;="']*[./][^\s,;="']*""")
-
-
-def _map_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
-    """`value` with every string or path in it, at any depth, replaced by `change(its key, it)`."""
-    if isinstance(value, dict):
-        return {name: _map_texts(item, change, name) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_map_texts(item, change, key) for item in value]
-    return change(key, os.fspath(value)) if isinstance(value, str | Path) else value
-
-
-def _find_models(arguments: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The arguments with each file, folder or pattern made absolute, and those paths.
-
-    A file can also be one word of a longer text, as in a line for LAMMPS.
-    """
-    found: list[str] = []
-
-    def absolute(text: str, exists: Callable[[str], object] = os.path.isfile) -> str:
-        path = os.path.expanduser(text)  # noqa: PTH111, as pathlib raises for a text that is no path
-        if not exists(path):
-            return text
-        found.append(str(Path(path).resolve()))
-        return found[-1]
-
-    def change(key: str, text: str) -> str:
-        if key in _NEVER_A_MODEL or text in ATOMIC_NUMBERS or len(text) > 4096:
-            return text
-        count, whole = len(found), absolute(text, _is_model)
-        if len(found) > count or key == "command":
-            return whole
-        return _WORD_WITH_A_DOT_OR_SLASH.sub(lambda word: absolute(word[0]), text)
-
-    return _map_texts(arguments, change), found
-
-
-def _is_model(path: str) -> bool:
-    is_pattern = "*" in path and "." in path and " " not in path
-    return os.path.isfile(path) or os.path.isdir(path) or (is_pattern and bool(glob.glob(path)))  # noqa: PTH112, PTH113, PTH207
-
-
-def _model_digest(path: str) -> str:
-    if "*" in path and not Path(path).exists():
-        return "+".join(map(file_digest, sorted(glob.glob(path))))  # noqa: PTH207
-    return file_digest(path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +24,8 @@ class Calculator(PotentialEngine):
     """`calculator` is a name that ASE knows (`emt`), or `module:callable`; it is called with `arguments`.
 
     A file or folder that an argument names counts by its content. `digests` holds those hashes, by the
-    argument's name if it is just that path, and otherwise by the path. The calculator gets each structure
-    with its boundaries, charges, moments and `info`.
+    argument's name if it is just that path, and otherwise by the path. `members` lists the files that count
+    in a folder, if not all do. The calculator gets each structure with all that it states.
     """
 
     name: ClassVar[str] = "ase"
@@ -90,6 +34,7 @@ class Calculator(PotentialEngine):
     calculator: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
+    members: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,14 +46,17 @@ class Calculator(PotentialEngine):
         arguments = options.pop("arguments", {})
         if not isinstance(arguments, dict):
             raise InputError(f"""arguments must be a JSON object like {{"sigma": 2.5}}, not {arguments!r}""")
-        absolute, paths = _find_models(arguments)
+        absolute, models = find_models(
+            arguments, lambda: cls(calculator=options.get("calculator", ""), arguments=arguments)._instance
+        )
         try:
             plain = json.loads(json.dumps(absolute, allow_nan=False))
         except (TypeError, ValueError) as error:
             raise InputError(f"a calculator's arguments must be plain JSON data: {error}") from None
         names = {value: key for key, value in plain.items() if isinstance(value, str)}
-        digests = {names.get(path, path): _model_digest(path) for path in paths}
-        return cls._from_preset(preset, {"arguments": plain, "digests": digests}, options)
+        digests = {names.get(path, path): model_digest(path, files) for path, files in models.items()}
+        members = {path: files for path, files in models.items() if files}
+        return cls._from_preset(preset, {"arguments": plain, "digests": digests, "members": members}, options)
 
     @property
     def title(self) -> str:
@@ -127,13 +75,13 @@ class Calculator(PotentialEngine):
                 text = text.replace(path, models[path])
             return text
 
-        arguments = _map_texts(self.arguments, by_content)
+        arguments = map_texts(self.arguments, by_content)
         return {"calculator": self.calculator, "arguments": arguments, "scale": self.energy_scale}
 
     def _check_models(self) -> None:
         for path, digest in self._models.items():
-            if _model_digest(path) != digest:
-                raise InputError(f"{path} has changed since this work was set up")
+            if model_digest(path, self.members.get(path, [])) != digest:
+                raise ProgramError(f"{path} has changed since this work was set up")
 
     def check(self, elements: Iterable[str]) -> None:
         if "_instance" in self.__dict__:  # Making it checks them.

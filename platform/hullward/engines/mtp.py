@@ -17,7 +17,7 @@ from hullward.crystals.forces import Evaluations, Forces
 from hullward.crystals.formulas import parse_elements
 from hullward.engines.batched import BatchedEngine
 from hullward.engines.processes import usable_cores
-from hullward.errors import InputError
+from hullward.errors import InputError, ProgramError
 
 
 def one_source(given: str | Path | Sequence[str | Path]) -> str:
@@ -88,7 +88,7 @@ class MTP(BatchedEngine):
     def _load(self) -> "mtp.Potential":
         potential = mtp.read_mtp(self.files[0], self.order)
         if _digest(potential, True) != self.digest:
-            raise InputError(f"{self.files[0]} has changed since this work was set up")
+            raise ProgramError(f"{self.files[0]} has changed since this work was set up")
         return potential
 
     def _with(self, potential: "mtp.Potential") -> Self:

@@ -112,7 +112,7 @@ class Lammps(PotentialEngine):
     def _check_files(self) -> None:
         for file, digest in zip(self.files, self.digests, strict=True):
             if file_digest(file) != digest:
-                raise InputError(f"{file} has changed since this work was set up")
+                raise ProgramError(f"{file} has changed since this work was set up")
 
     def _starting(self, *starts: str) -> list[str]:
         return [line for line in self.commands if line.startswith(starts)]

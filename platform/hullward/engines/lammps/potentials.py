@@ -85,9 +85,11 @@ def describe(files: Sequence[str], style: str | None, order: Sequence[str]) -> F
 
 
 def element_of(label: str, number: float = 0, mass: float = 0) -> str:
-    """The element behind a label such as `AlS`, `Co2` or `CU`, told apart by its atomic number or mass."""
+    """The element behind a label such as `AlS`, `nmFe` or `CU`, told apart by its atomic number or mass."""
     if label in ATOMIC_NUMBERS:
         return label
+    if _LABEL.fullmatch(label) and number in range(1, 100) and abs(atomic_masses[int(number)] - mass) < 0.5:
+        return chemical_symbols[int(number)]
     symbols = [start for start in (label[:2].capitalize(), label[:1].upper()) if start in ATOMIC_NUMBERS]
     if not _LABEL.fullmatch(label) or not symbols:
         raise InputError(f"the name {label[:20]!r} in a potential does not start with an element's symbol")
@@ -118,7 +120,10 @@ def _setfl(text: str, named: str | None) -> Files | None:
     fitting = [style for style, size in sizes.items() if -2 * n <= len(words) - size < n_r / 2]
     keeps_name = named and (named in fitting or named not in _SETFL or not fitting)
     style = named if named and keeps_name else next(iter(fitting), "eam/alloy")
-    block, elements = 4 + n_rho + n_r * (n if style == "eam/fs" else 1), []
+    # The variant for helium has one more number here: the highest density.
+    if "eam/fs" in fitting and re.fullmatch(r"(\s*[-+.\deE]+(?=\s|$)){6}\s*", grid):
+        style = "eam/he"
+    block, elements = 4 + n_rho + n_r * (n if style in ("eam/fs", "eam/he") else 1), []
     for index, label in enumerate(labels):
         hints = []
         with contextlib.suppress(ValueError):
@@ -154,7 +159,7 @@ def _library(text: str) -> dict[str, list[float]]:
             # A heading that is not marked as a comment is an entry that nobody asks for.
             with contextlib.suppress(ValueError):
                 if _LABEL.fullmatch(words[0]):
-                    entries.setdefault(words[0], [0, 0, *map(float, words[2:_LIBRARY_FIELDS])])
+                    entries.setdefault(words[0], [0, 0, *map(float, words[2 : _COHESIVE_ENERGY + 1])])
             words = []
     return entries
 
