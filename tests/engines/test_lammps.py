@@ -121,6 +121,25 @@ def test_tersoff_agrees_with_ases_own_implementation():
     assert engine.run(atoms).forces == pytest.approx(atoms.get_forces(), abs=1e-6)
 
 
+def test_snap_takes_its_two_files(tmp_path):
+    files = tmp_path / "W.snapcoeff", tmp_path / "W.snapparam"
+    files[0].write_text("# Made up, and not for Mo\n1 3\nW 0.5 1\n-2.5\n0\n0\n")
+    files[1].write_text("rcutfac 4.7\ntwojmax 1\n")
+    engine = make_engine("lammps", ["W"], files=files)
+    assert engine.elements == ("W",)
+    assert engine.run(bulk("W", cubic=True)).energy == pytest.approx(-5)
+
+
+def test_each_element_can_have_an_eam_file_of_its_own(tmp_path):
+    files = [tmp_path / "Cu.eam", tmp_path / "Ag.eam"]
+    for file, number, energy in zip(files, (29, 47), (-3, -2), strict=True):
+        tables = f"{energy}\n" * 9 + "0\n" * 18  # A constant embedding energy, and no interaction.
+        file.write_text(f"made up\n{number} 60.0 3.6 fcc\n9 0.5 9 0.5 4.0\n{tables}")
+    atoms = bulk("Cu", cubic=True)
+    atoms.symbols[0] = "Ag"
+    assert make_engine("lammps", ["Ag", "Cu"], files=files).run(atoms).energy == pytest.approx(-11)
+
+
 def test_a_file_of_commands_overlays_its_styles_and_follows_the_files_that_it_names(eam_file, tmp_path):
     shutil.copy(eam_file, tmp_path / "my alloy.fs")
     script = tmp_path / "potential.mod"

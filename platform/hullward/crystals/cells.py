@@ -9,12 +9,7 @@ from ase.build import bulk
 from ase.geometry import minkowski_reduce
 from ase.neighborlist import neighbor_list
 
-from hullward.crystals import symmetry as _old
 from hullward.crystals.symmetry import conventional, standard_cell
-
-# To go once no module imports them from here.
-LOOSE, TOLERANCE, symmetry, primitive = _old.LOOSE, _old.STANDARD, _old.symmetry, _old.primitive
-conventional_matrix = _old.conventional_matrix
 
 LATTICES = ("fcc", "hcp", "bcc")
 

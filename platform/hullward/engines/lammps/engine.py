@@ -1,5 +1,6 @@
 """Any pair style of LAMMPS. One `lmp` process answers all of an engine's calculations."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -180,6 +181,13 @@ class Lammps(PotentialEngine):
         return LammpsForces(own._session(), atoms)
 
     def static(self, atoms: Atoms) -> Result:
+        # ReaxFF sizes its buffers by the first structure, and ends LAMMPS when a later one outgrows them.
+        if any("reax" in line for line in self._starting("pair_style")):
+            with contextlib.suppress(CalculationError):
+                return self._compute(atoms)
+        return self._compute(atoms)
+
+    def _compute(self, atoms: Atoms) -> Result:
         # LAMMPS wants a right-handed, lower triangular cell.
         reduced = np.array(minkowski_reduce(_with_vacuum(atoms))[0])
         box, rotation = Cell(reduced * np.sign(np.linalg.det(reduced))).standard_form()
