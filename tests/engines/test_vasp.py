@@ -1,12 +1,9 @@
-"""No VASP runs here: these check the inputs, the parsing of real outputs, and custodian on a stand-in."""
+"""No VASP runs here: these check the inputs, and custodian on a stand-in."""
 
-import re
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-import ase.io
 import numpy as np
 import psutil
 import pytest
@@ -19,11 +16,7 @@ from pymatgen.io.vasp.sets import MPStaticSet
 
 from hullward.engines import CalculationError, make_engine
 from hullward.engines.vasp.engine import Vasp
-from hullward.engines.vasp.files import PHYSICAL_TAGS, read_vasprun
 from hullward.errors import InputError, ProgramError
-from hullward.io.structures import Reading, read_structures
-
-REAL_OUTPUT = Path(ase.__file__).parent / "test/testdata/vasp/vasprun_pstress.xml"
 
 
 def inputs(atoms, preset, folder, **options):
@@ -130,45 +123,11 @@ def test_a_u_or_functional_of_ones_own_leaves_the_pbe_scale(tmp_path):
     assert Vasp.for_elements(["Al"], "accurate", incar={"ENCUT": 600, "GGA_COMPAT": False}).scale == "pbe"
 
 
-def test_runs_with_two_hybrids_have_different_settings(tmp_path):
-    def settings(tags):
-        (tmp_path / "run.xml").write_text(
-            REAL_OUTPUT.read_text("latin-1").replace("<incar>", f"<incar>{tags}")
-        )
-        return read_vasprun(tmp_path / "run.xml").settings
-
-    hybrid = '<i type="logical" name="LHFCALC"> T </i>'
-    assert settings(hybrid + '<i name="HFSCREEN"> 0.2 </i>') == settings(hybrid) | {"HFSCREEN": 0.2}
-    assert settings("").keys() <= set(PHYSICAL_TAGS)
-
-
 def test_solver_tags_are_no_part_of_the_method():
     def method(**incar):
         return Vasp.for_elements(["Al"], "accurate", incar=incar).method
 
     assert method(NCORE=8, algo="Fast") == method() != method(ENCUT=600)
-
-
-def test_a_real_vasprun_reads_as_ase_reads_it():
-    [ours], theirs = read_structures([REAL_OUTPUT]), ase.io.read(REAL_OUTPUT)
-    assert ours.get_potential_energy() == pytest.approx(
-        theirs.get_potential_energy(force_consistent=True), abs=1e-6
-    )
-    assert np.allclose(ours.get_forces(), theirs.get_forces())
-    assert np.allclose(ours.get_stress(), theirs.get_stress())
-    assert np.allclose(ours.positions, theirs.positions)
-
-
-def test_an_unconverged_or_cut_vasprun_is_no_label(tmp_path):
-    text = REAL_OUTPUT.read_text("latin-1")
-    (tmp_path / "stalled.xml").write_text(re.sub(r'(name="NELM">)\s*\d+', r"\g<1>2", text))
-    (tmp_path / "cut.xml").write_text(text[: len(text) // 2])
-    with pytest.raises(InputError, match="did not reach self-consistency"):
-        read_structures([tmp_path / "stalled.xml"])
-    with pytest.raises(InputError, match="no structure with a converged energy"):
-        read_structures([tmp_path / "stalled.xml"], Reading(all_steps=True))
-    with pytest.raises(InputError, match=r"cut\.xml cannot be read"):
-        read_structures([tmp_path / "cut.xml"])
 
 
 def test_a_missing_program_or_potcar_is_named(monkeypatch):

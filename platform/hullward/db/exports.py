@@ -24,7 +24,6 @@ from hullward.progress import log
 from hullward.schemas import Dataset, Label, Method
 
 _ADDED_BY_READERS = ("source", "file", "program", "settings", "pseudopotentials")
-_RESULT_KEYS = {"energy", "free_energy", "forces", "force", "stress", "virial", "method", "failure"}
 
 
 def select_labels(
@@ -124,9 +123,10 @@ def _as_given(frame: Atoms) -> Atoms:
         atoms.info.pop(key, None)
         if f"user_{key}" in atoms.info:
             atoms.info[key] = atoms.info.pop(f"user_{key}")
-    for values in (atoms.info, atoms.arrays):
-        for key in [key for key in values if key.lower() in _RESULT_KEYS]:
-            values[f"input_{key}"] = values.pop(key)
+    # The readers have done the same for the frame's own energy, forces and stress.
+    for key in ("method", "failure"):
+        if key in atoms.info:
+            atoms.info[f"input_{key}"] = atoms.info.pop(key)
     # A file's `move_mask` has no other way to hold an atom along some axes only.
     atoms.constraints = [
         FixCartesian(each.index, each.mask) if isinstance(each, FixScaled) else each

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from hullward.cli.engine_options import EngineChoice, engine_options
+from hullward.cli.key_options import format_option
 from hullward.cli.options import submittable
 
 
@@ -19,12 +20,7 @@ from hullward.cli.options import submittable
 )
 @engine_options(preset="accurate")
 @click.option("--elements", help="Further elements that the method must serve, as in Mg-Al-Ca.")
-@click.option(
-    "--format",
-    "kind",
-    type=click.Choice(["extxyz", "cif", "poscar", "vasprun", "pw"]),
-    help="[default: from each file's name]",
-)
+@format_option
 @click.option(
     "--every",
     type=click.IntRange(min=0),

@@ -18,7 +18,6 @@ from ase import Atoms
 from hullward.engines import processes
 from hullward.engines.base import CalculationError, Engine, Result
 from hullward.engines.spins import starting_moments, stated_moments
-from hullward.engines.vasp.files import PHYSICAL_TAGS, read_vasprun
 from hullward.errors import InputError, ProgramError
 from hullward.settings import load_settings
 
@@ -42,6 +41,11 @@ _SMALL_OUTPUT = {
 _BEYOND_PBE = re.compile(
     r"GGA|METAGGA|XC(_C)?|LIBXC\w*|A(LDA|GGA|MGGA)[XC]|LHFCALC|IVDW|LVDW|LUSE_VDW|LDAU[JLU]?|LSORBIT"
     r"|NELECT|EFIELD(_PEAD)?|LSOL"
+)
+# A repair that changes one of these changes the energy.
+_PHYSICAL_TAGS = (
+    *("ENCUT", "GGA", "METAGGA", "LHFCALC", "IVDW", "LASPH", "PREC", "ISMEAR", "SIGMA", "KSPACING"),
+    *("LSORBIT", "LREAL", "EDIFF"),
 )
 _SOLVER_TAGS = {"ALGO", "NELM", "NELMIN", "AMIX", "BMIX", "AMIN", "IMIX", "NCORE", "NPAR", "KPAR", "NSIM"}
 # The Materials Project's POTCARs, where those of atomate2's input set differ. Eu_2, Gd_3 and Yb_3 freeze
@@ -262,18 +266,25 @@ class Vasp(Engine):
         return 5 + 0.05 * max(1, points) * len(atoms) ** 2
 
     def static(self, atoms: Atoms) -> Result:
+        from hullward.io.formats.vasprun import read_vasprun
+
         self._require_method(atoms.symbols.species())
         with processes.scratch_folder() as folder:
             order = self.write_inputs(atoms, folder)
             _run_custodian(folder)
-            result = read_vasprun(folder / "vasprun.xml").steps[-1]
-        if result is None:
+            run = read_vasprun(folder / "vasprun.xml")
+        if not (run.finished and run.steps):
+            raise CalculationError("crash", "VASP's output ends before its result")
+        if run.objection:
+            raise CalculationError("crash", f"VASP's result is no label: {run.objection}")
+        if (last := run.steps[-1]) is None:
             raise CalculationError("unconverged", "VASP ran out of electronic steps")
-        if not np.array_equal(result.atoms.numbers, atoms.numbers[order]) or not np.allclose(
-            result.atoms.cell.array, atoms.cell.array * atoms.cell.handedness, atol=1e-5
+        if not np.array_equal(last.numbers, atoms.numbers[order]) or not np.allclose(
+            last.cell.array, atoms.cell.array * atoms.cell.handedness, atol=1e-5
         ):
             raise CalculationError("crash", "VASP's output is of another structure than its input")
-        return replace(result, atoms=atoms.copy(), forces=result.forces[order.argsort()])
+        energy, forces, stress = (last.calc.results[key] for key in ("energy", "forces", "stress"))
+        return Result(atoms.copy(), energy, forces[order.argsort()], stress, last.info["program"])
 
 
 def _run_custodian(folder: Path) -> None:
@@ -286,7 +297,7 @@ def _run_custodian(folder: Path) -> None:
     def physics() -> dict[str, Any]:
         incar, kpoints = Incar.from_file(folder / "INCAR"), folder / "KPOINTS"
         grid = kpoints.read_text().split("\n", 1)[1] if kpoints.exists() else None
-        return {tag: incar.get(tag) for tag in (*PHYSICAL_TAGS, "LREAL", "EDIFF")} | {"KPOINTS": grid}
+        return {tag: incar.get(tag) for tag in _PHYSICAL_TAGS} | {"KPOINTS": grid}
 
     asked = physics()
     repairs = (
