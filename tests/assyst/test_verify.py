@@ -9,7 +9,8 @@ from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.units import GPa
 
-from hullward.assyst.verify.bench import Bench, Case, Pair, Scope, Side
+from hullward.assyst.settings import Scope
+from hullward.assyst.verify.bench import Bench, Case, Pair, Side
 from hullward.assyst.verify.bulk import moduli
 from hullward.assyst.verify.defects import Solutions
 from hullward.assyst.verify.parts import PARTS, checked_parts

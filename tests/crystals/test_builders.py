@@ -1,5 +1,6 @@
 import importlib
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,11 +10,11 @@ from ase.calculators.emt import EMT
 from ase.calculators.lj import LennardJones
 from ase.neighborlist import neighbor_list
 
+from hullward.assyst.recipe import Recipe
 from hullward.crystals import cells
 from hullward.crystals.defects.planar import surfaces, tilt_boundaries, twist_boundaries
 from hullward.crystals.defects.point import interstitial_sites, point_defects
 from hullward.crystals.random.filters import GeometryFilter, LabelFilter, dimer_curves, dimer_limits
-from hullward.crystals.random.perturbations import Perturbations
 from hullward.crystals.symmetry import symmetry
 
 ANYTHING = GeometryFilter({"Cu": 0.01}, max_aspect=1e3, max_volume=1e9)
@@ -28,7 +29,9 @@ def solutions():
 def copies(atoms, step, allowed=ANYTHING, **settings):
     rejected = Counter()
     return list(
-        Perturbations(**settings).of(atoms, step, allowed, np.random.default_rng(0), rejected)
+        replace(Recipe.of("Cu").perturbations, **settings).of(
+            atoms, step, allowed, np.random.default_rng(0), rejected
+        )
     ), rejected
 
 

@@ -13,7 +13,6 @@ from jobflow import Flow, Job, Maker, job
 from hullward.assyst import estimate, stages
 from hullward.assyst.recipe import Made, Recipe
 from hullward.assyst.selection import CALLS_PER_ELEMENT, least_budget
-from hullward.assyst.verify.bench import Scope
 from hullward.assyst.verify.parts import guess_cases
 from hullward.crystals.formulas import parse_elements
 from hullward.db import names, store
@@ -115,7 +114,7 @@ class AssystMaker(Maker):
         if verifier := self.verifier:
             starts = starting_phases(None, recipe.elements, phases)
             cases = guess_cases(
-                recipe.elements, verifier.engine, Scope(**verifier.scope), starts, verifier.parts
+                recipe.elements, verifier.engine, verifier.checked_scope, starts, verifier.parts
             )
             lines += estimate.verification_costs(verifier.engine, cases)
         return lines

@@ -1,13 +1,14 @@
 """A verification as a flow: relax the phases, build each part on them, label, and compare."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jobflow import Flow, Maker, job
+from pydantic import BaseModel
 
-from hullward.assyst.verify.bench import Scope
+from hullward.assyst.settings import Scope
 from hullward.assyst.verify.parts import PARTS, checked_parts
 from hullward.assyst.verify.phases import Start, as_phase, lowest_minima, with_elements
 from hullward.assyst.verify.summary import QUANTITIES, summarise
@@ -26,11 +27,17 @@ from hullward.plots.report import Report, reporting
 from hullward.progress import log
 from hullward.schemas import Method, Model
 from hullward.schemas.studies.verification import Setup, Verification
+from hullward.thermo.simplex import MAX_ELEMENTS
+from hullward.toml_files import validated
 
 _COLUMNS = (
     *("part", "quantity", "name", "reference", "potential", "unit", "error", "error_unit"),
     *("grade", "passed", "note", "failure"),
 )
+
+
+class _CheckedScope(BaseModel, Scope, extra="forbid", frozen=True):
+    pass
 
 
 class VerifyOutput(Output):
@@ -61,11 +68,11 @@ class VerifyMaker(Maker):
 
     def __post_init__(self) -> None:
         self.parts = checked_parts(self.parts)
-        known = {each.name for each in fields(Scope)}
-        if self.scope.keys() - known or not all(0 < value < 1e7 for value in self.scope.values()):
-            raise InputError(f"the scope takes positive numbers for {', '.join(sorted(known))}")
-        if Scope(**self.scope).max_atoms < 2:
-            raise InputError("the cap on the cell size must be 2 atoms or more")
+        self.scope = asdict(self.checked_scope)
+
+    @property
+    def checked_scope(self) -> Scope:
+        return Scope(**validated(_CheckedScope, self.scope, "the scope").model_dump())
 
     def make(
         self, potential: Engine | Given, elements: Sequence[str] = (), phases: Structures | None = None
@@ -84,8 +91,20 @@ class VerifyMaker(Maker):
         cases = plan_cases(self, planned.output, relaxed.output)
         labelled, setup = self.labeller.make(cases.output["work"]), cases.output["setup"]
         compared = [compare(setup, part, self.engine, tested, labelled.output) for part in self.parts]
+        if isinstance(potential, Engine) and potential.is_dft:
+            for step in (cases, *compared):
+                step.config.manager_config["_category"] = "dft"
         result = sum_up(setup, [step.output for step in compared], self.engine, tested)
         return Flow([planned, relaxed, cases, labelled, *compared, result], result.output, self.name)
+
+
+def tested_elements(tested: Engine, elements: Sequence[str]) -> list[str]:
+    """The given elements, or else all of a potential that was made for a few."""
+    symbols = sorted(elements or tested.elements or ())
+    if not 0 < len(symbols) <= MAX_ELEMENTS:
+        raise InputError(f"name the elements to test {tested.title} on, {MAX_ELEMENTS} at most")
+    tested.check(symbols)
+    return symbols
 
 
 def starting_phases(tested: Engine | None, elements: Sequence[str], phases: Structures | None) -> list[Start]:
@@ -109,9 +128,7 @@ def plan_phases(
     """Settle the potential, the elements and the phases, and list the engine's relaxations as `work`."""
     if not isinstance(potential, Engine):
         potential = choose_engine("mtp", id_of(Model, potential)).engine()
-    if not (elements := sorted(elements or potential.elements or ())):
-        raise InputError(f"name the elements to test {potential.title} on")
-    potential.check(elements)
+    elements = tested_elements(potential, elements)
     starts = starting_phases(potential, elements, phases)
     ids = save_structures((start.atoms for start in starts), "test phase")
     return {
@@ -120,7 +137,7 @@ def plan_phases(
         "elements": elements,
         "starts": [[start.name, identity, start.rival] for start, identity in zip(starts, ids, strict=True)],
         "work": save_work(
-            [maker.engine], verifications.relaxations(maker.engine, starts, Scope(**maker.scope)).values()
+            [maker.engine], verifications.relaxations(maker.engine, starts, maker.checked_scope).values()
         ),
     }
 
@@ -131,7 +148,7 @@ def plan_cases(maker: VerifyMaker, planned: dict[str, Any], _relaxed: Any) -> di
     names, ids, rivals = zip(*planned["starts"], strict=True)
     starts, tested = list(map(Start, names, load_structures(ids), rivals)), planned["tested"]
     identity = verifications.save_setup(
-        planned["elements"], maker.engine, tested, Scope(**maker.scope), starts
+        planned["elements"], maker.engine, tested, maker.checked_scope, starts
     )
     setup, engines, calculations = store.load(Setup, identity), [], []
     bench = verifications.load_bench(setup, maker.engine, tested)

@@ -1,4 +1,4 @@
-"""The settings of a run, which `hullward assyst` and a campaign's file share."""
+"""The checked settings of a run, which `hullward assyst` and a campaign's file share."""
 
 import itertools
 from collections.abc import Mapping
@@ -6,8 +6,9 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from ase import Atoms
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from hullward.assyst.settings import Count, Parameters
 from hullward.crystals.formulas import parse_element, parse_elements
 from hullward.crystals.random import generation
 from hullward.crystals.random.filters import GeometryFilter, hard_radii
@@ -20,9 +21,6 @@ from hullward.toml_files import validated
 
 MAX_CRYSTALS = 2_000_000
 
-Copies = Annotated[int, Field(ge=0, le=1000)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
-
 
 class Made(NamedTuple):
     """A structure, the step that made it, the id of its parent, and whatever repeats the step."""
@@ -33,40 +31,16 @@ class Made(NamedTuple):
     details: Mapping[str, Any] = {}
 
 
-class Parameters(BaseModel):
-    """The paper's parameters, in eV and Å. `docs/assyst.md` describes them."""
+class CheckedParameters(BaseModel, Parameters, frozen=True):
+    """The parameters within their ranges, and those that go by element."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    min_atoms: Count = 1
-    max_atoms: Count = 10
     max_each: dict[str, Count] = {}
-    n_spg: Annotated[int, Field(ge=1, le=generation.MAX_REPEATS)] = 1
-    every: Annotated[int, Field(ge=0, le=10**9)] = 0
-
-    rattles: Copies = Perturbations.rattles
-    sigma: NonNegativeFloat = Perturbations.sigma
-    stretches: Copies = Perturbations.stretches
-    hydro: Annotated[float, Field(ge=0, le=0.85)] = Perturbations.hydro
-    shear: Annotated[float, Field(ge=0, le=0.45)] = Perturbations.shear
-
     radii: dict[str, float] = {}
-    max_aspect: Annotated[float, Field(gt=1)] = GeometryFilter.max_aspect
-    max_volume: PositiveFloat = GeometryFilter.max_volume
-    max_force: PositiveFloat | None = None
-    max_energy: float | None = None
-
-    level: Count = 16
-    cutoff: float = 6.0
-    radial_size: Count = 8
-    # MLIP has 0.01 and 0.001. In small symmetric cells most forces vanish, and the stress is what is left.
-    force_weight: NonNegativeFloat = 0.03
-    stress_weight: NonNegativeFloat = 0.05
-    # Nobody has looked at these labels, and the most squeezed would otherwise take most of the loss.
-    robust: NonNegativeFloat = 4.0
 
 
-class Recipe(Parameters):
+class Recipe(CheckedParameters, frozen=True):
     """The parameters for some elements. `crystals` cuts the paper's recipe to so many random crystals."""
 
     elements: Annotated[list[str], Field(min_length=1, max_length=MAX_ELEMENTS)]
@@ -89,6 +63,8 @@ class Recipe(Parameters):
     def _can_be_fitted(self) -> Self:
         check_settings(self.level, self.cutoff, self.radial_size, holdout=0.0, steps=0, grades=None)
         Loss(**self.fit_settings["loss"])
+        if self.n_spg > generation.MAX_REPEATS:
+            raise ValueError(f"n_spg can be at most {generation.MAX_REPEATS:,}")
         if self.cutoff <= 2.5 * max(self.radii.values(), default=0):
             raise ValueError("the cutoff must be over 2.5 times the largest radius")
         return self

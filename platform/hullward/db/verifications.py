@@ -6,7 +6,8 @@ from typing import Any
 
 from ase import Atoms
 
-from hullward.assyst.verify.bench import Answer, Bench, Case, Part, Scope, Side
+from hullward.assyst.settings import Scope
+from hullward.assyst.verify.bench import Answer, Bench, Case, Part, Side
 from hullward.assyst.verify.parts import PARTS, set_bench, with_energy
 from hullward.assyst.verify.phases import Start
 from hullward.assyst.verify.summary import summarise

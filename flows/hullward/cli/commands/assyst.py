@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
+from hullward.assyst.settings import Parameters
 from hullward.cli.commands.verify import LISTS, TestSet, verify_options
 from hullward.cli.engine_options import EngineChoice, engine_options
-from hullward.cli.options import ListCommand, out_folder, submittable
+from hullward.cli.options import ListCommand, out_folder, settings_options, submittable
 
 # What makes labels accurate would make the coarse relaxations as dear as they are.
 _ONLY_FOR_LABELS = {"kspacing", "kspacing_pure_metal", "scf_tolerance", "max_force", "max_stress", "max_gain"}
@@ -62,8 +63,7 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
 @click.option("--target", type=float, help="An error in eV/atom that is small enough.  [default: 0.02]")
 @click.option("--patience", type=int, help="Stop after so many rounds with no larger error.  [default: 5]")
 @click.option("--crystals", type=int, help="In the paper's mode, take only so many random crystals.")
-@click.option("--max-atoms", type=int, help="In a training cell.  [default: 10]")
-@click.option("--min-atoms", type=int, help="[default: 1]")
+@settings_options(Parameters)
 @click.option(
     "--max-each",
     multiple=True,
@@ -71,13 +71,6 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
     metavar="ELEMENT=N...",
     help="The most atoms of an element.",
 )
-@click.option("--n-spg", type=int, help="Crystals per formula and space group.  [default: 1]")
-@click.option("--every", type=int, metavar="N", help="Also take every N-th step of the relaxations.")
-@click.option("--rattles", type=int, help="Copies of each minimum with moved atoms.  [default: 4]")
-@click.option("--sigma", type=float, help="Their noise in Å.  [default: 0.25]")
-@click.option("--stretches", type=int, help="Copies of each minimum with a strained cell.  [default: 4]")
-@click.option("--hydro", type=float, help="Their largest diagonal strain.  [default: 0.8]")
-@click.option("--shear", type=float, help="Their largest shear.  [default: 0.2]")
 @click.option(
     "--radii",
     multiple=True,
@@ -85,18 +78,6 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
     metavar="ELEMENT=Å...",
     help="Hard spheres that may not overlap.",
 )
-@click.option("--max-aspect", type=float, help="The longest cell vector over the shortest.  [default: 6]")
-@click.option("--max-volume", type=float, help="In Å³/atom.  [default: 300]")
-@click.option("--max-force", type=float, help="In eV/Å.  [default: from the dimer curves]")
-@click.option(
-    "--max-energy", type=float, help="In eV/atom above the free atoms.  [default: from the dimer curves]"
-)
-@click.option("--level", type=int, help="Of the potential.  [default: 16]")
-@click.option("--cutoff", type=float, help="In Å.  [default: 6]")
-@click.option("--radial-size", type=int, help="Polynomials per radial function.  [default: 8]")
-@click.option("--force-weight", type=float, help="In the fit's loss.  [default: 0.03]")
-@click.option("--stress-weight", type=float, help="In the fit's loss.  [default: 0.05]")
-@click.option("--robust", type=float, help="Of the loss; 0 is plain least squares.  [default: 4]")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--name", help="A name for the stored potential.")
 @click.option(
@@ -129,12 +110,13 @@ def command(
     from hullward.assyst.verify.summary import as_text
     from hullward.crystals.formulas import parse_elements
     from hullward.flows.assyst import AssystMaker, write_report
+    from hullward.flows.campaigns.rounds import Budget
     from hullward.flows.run import run_flow
 
     symbols = sorted(parse_elements(elements))
     settings["labels"] = settings.pop("budget")
     given = {key: value for key, value in settings.items() if value is not None}
-    budget = {key: given.pop(key) for key in ("labels", "core_hours", "batch", "patience") if key in given}
+    budget = {key: given.pop(key) for key in Budget.model_fields if key in given}
     engine = choice.engine(symbols)
     maker = AssystMaker(
         engine=engine,

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hullward.assyst.settings import Scope
 from hullward.cli.engine_options import EngineChoice, engine_options
-from hullward.cli.options import ListCommand, out_folder, submittable
+from hullward.cli.options import ListCommand, out_folder, settings_options, submittable
 from hullward.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from hullward.flows.verify import VerifyMaker
 
 LISTS = ("--parts", "--phases")
+_SCOPE = ("max_index", "sqs_grid", "md_steps", "kelvin")
 
 
 @dataclass(frozen=True)
@@ -73,42 +75,20 @@ def verify_options(function: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--reference", metavar="NAME", help="Test on a stored reference's crystals near its hull.")
     @click.option(
-        "--cell-cap",
-        type=click.IntRange(2, 2000),
-        metavar="N",
-        help="The most atoms in a test cell.  [default: 128]",
+        "--cell-cap", default=Scope.max_atoms, show_default=True, help="The most atoms in a test cell."
     )
-    @click.option(
-        "--max-index",
-        type=click.IntRange(1, 5),
-        help="Of the Miller indices of surfaces and tilt boundaries.  [default: 3]",
-    )
-    @click.option(
-        "--sqs-grid",
-        type=click.IntRange(2, 32),
-        metavar="N",
-        help="SQS compositions step by 1/N.  [default: 16]",
-    )
-    @click.option(
-        "--md-steps", type=click.IntRange(20, 10**6), help="Of each stability run.  [default: 2000]"
-    )
-    @click.option(
-        "--kelvin", type=click.FloatRange(300, 10_000), help="Where a stability run ends.  [default: 1500]"
-    )
+    @settings_options(Scope, *_SCOPE)
     @wraps(function)
     def command(
         *,
         parts: tuple[str, ...],
         phases: tuple[Path, ...],
         reference: str | None,
-        cell_cap: int | None,
+        cell_cap: int,
         **others: Any,
     ) -> None:
-        scope = {name: others.pop(name) for name in ("max_index", "sqs_grid", "md_steps", "kelvin")}
-        given = {
-            name: value for name, value in (scope | {"max_atoms": cell_cap}).items() if value is not None
-        }
-        function(tests=TestSet(parts, phases, reference, given), **others)
+        scope = {name: others.pop(name) for name in _SCOPE} | {"max_atoms": cell_cap}
+        function(tests=TestSet(parts, phases, reference, scope), **others)
 
     return command
 
@@ -132,7 +112,7 @@ def command(
     from hullward.crystals.formulas import parse_elements
     from hullward.flows.engines import choose_engine
     from hullward.flows.run import run_flow
-    from hullward.flows.verify import write_report
+    from hullward.flows.verify import tested_elements, write_report
 
     symbols = parse_elements(elements)
     request = choose_engine(potential=subject)
@@ -144,8 +124,10 @@ def command(
             tested = choose_engine(potential=subject, options={"order": symbols}).engine(symbols)
         except InputError:
             raise error from None
-    if not (symbols := sorted(symbols or tested.elements or ())):
-        raise InputError(f"name the elements to test {tested.title} on, with --elements")
+    try:
+        symbols = tested_elements(tested, symbols)
+    except InputError as error:
+        raise click.BadParameter(str(error), param_hint="--elements") from None
     output = run_flow(
         tests.maker(choice.engine(symbols), choice).make(tested, symbols, tests.phases(symbols))
     )

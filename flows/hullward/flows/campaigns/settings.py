@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import bson
 from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, field_validator, model_validator
 
-from hullward.assyst.recipe import Parameters
+from hullward.assyst.recipe import CheckedParameters
 from hullward.crystals.formulas import parse_elements
 from hullward.db.label_tables import NAMED_SETS
 from hullward.flows.campaigns.rounds import Budget, Section
@@ -36,12 +36,14 @@ class EngineSection(Section):
     """The engine's options of the commands. `options` replace single settings of the preset."""
 
     name: str | None = None
-    potential: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field([])
+    potential: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
+        default=[]
+    )
     calculator: str | None = None
     order: Elements | None = None
     energy_scale: str | None = None
     preset: str | None = None
-    options: dict[str, JsonValue] = Field({})
+    options: dict[str, JsonValue] = Field(default={})
     timeout: Annotated[float, Field(gt=0, le=1e9)] = 86400.0
 
     @field_validator("options")
@@ -71,12 +73,12 @@ class ScreenSection(Section):
     scale: str | None = None
     prototype: str = "elpasolite"
     reference: str = "mp-2019"
-    sites: dict[str, Elements] = Field({})
+    sites: dict[str, Elements] = Field(default={})
     max_hull: Annotated[float, Field(ge=0, le=1)] = 0.0
     replay: str | None = None
 
 
-class PotentialSection(Parameters):
+class PotentialSection(CheckedParameters, frozen=True):
     """`target` is the error in eV/atom above which a label counts as a find."""
 
     target: PositiveFloat = 0.02

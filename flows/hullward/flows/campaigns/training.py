@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -88,9 +89,11 @@ class Training(Loop):
 
         if size:
             previous = earlier[-1].get("model") if earlier else None
-            settings = recipe.fit_settings | {"level": level, "steps": _STEPS * (1 if previous else 3)}
+            maker = replace(
+                MTPFitMaker(**recipe.fit_settings), level=level, steps=_STEPS * (1 if previous else 3)
+            )
             dataset = freeze_dataset(f"{run.name} round", weighted_labels(training))
-            model = MTPFitMaker(**settings).fit(dataset, start=previous)
+            model = maker.fit(dataset, start=previous)
         else:
             level, model = recipe.level, final_fit(run, run.of_rounds(taken))
         if name := self.frozen.get("model_name"):

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from ase import Atoms
 
+from hullward.assyst.settings import Scope
 from hullward.assyst.verify.summary import QUANTITIES, Row
 from hullward.engines import CalculationError, Engine, Task
 from hullward.thermo.entries import formation_energy, per_atom
@@ -18,17 +19,6 @@ from hullward.thermo.hull import Hull
 SIDES = ("reference", "potential")
 Answer = Atoms | str
 """A structure with its energy, forces and stress, or the reason why there is none."""
-
-
-@dataclass(frozen=True)
-class Scope:
-    """`max_atoms` caps every cell. The SQS compositions step by 1/`sqs_grid`. Dynamics ends at `kelvin`."""
-
-    max_atoms: int = 128
-    max_index: int = 3
-    sqs_grid: int = 16
-    md_steps: int = 2000
-    kelvin: float = 1500.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +33,7 @@ class Side:
 
     def excess(self, atoms: Atoms, **chemical_potentials: float) -> float:
         """The energy (eV) above the atoms' ground states, or above the given chemical potentials."""
-        zeros = self.hull.zeros | chemical_potentials
+        zeros = {**self.hull.zeros, **chemical_potentials}
         return len(atoms) * formation_energy(per_atom(atoms), Counter(atoms.get_chemical_symbols()), zeros)
 
     def e_form(self, atoms: Atoms) -> float:
@@ -136,9 +126,13 @@ class Part(ABC):
     # Whether the engine's structures come from the potential, and so cannot serve another.
     follows_potential: ClassVar[bool] = False
 
+    def tuned(self, engine: Engine) -> Engine:
+        """Either side's engine, as precise as this part needs it."""
+        return engine
+
     @property
     def engine(self) -> Engine:
-        return self.bench.engine
+        return self.tuned(self.bench.engine)
 
     def cases(self) -> Iterator[Case]:
         return iter(())
@@ -160,7 +154,9 @@ class Part(ABC):
         for task in {case.task for case in cases}:
             indices = [index for index, case in enumerate(cases) if case.task == task]
             own |= zip(
-                indices, answers_of(self.bench.tested, [starts[i] for i in indices], task), strict=True
+                indices,
+                answers_of(self.tuned(self.bench.tested), [starts[i] for i in indices], task),
+                strict=True,
             )
         ends = [end if isinstance(end := own[index], Atoms) else start for index, start in enumerate(starts)]
         grades, groups = self.bench.grades(ends), defaultdict(list)

@@ -120,9 +120,8 @@ class Hulls(_OfPhases):
 class Phonons(Part):
     """Both sides get the engine's geometry, so that the force constants alone are compared."""
 
-    @property
-    def engine(self) -> Engine:
-        return self.bench.engine.for_phonons()
+    def tuned(self, engine: Engine) -> Engine:
+        return engine.for_phonons()
 
     def _repeats(self, atoms: Atoms) -> int:
         most = int((self.bench.scope.max_atoms / len(atoms)) ** (1 / 3) + 1e-9)

@@ -6,8 +6,9 @@ from importlib.util import find_spec
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
+from hullward.assyst.settings import Scope
 from hullward.assyst.verify import bulk, defects, stability
-from hullward.assyst.verify.bench import Answer, Bench, Case, Part, Scope, Side, answers_of
+from hullward.assyst.verify.bench import Answer, Bench, Case, Part, Side, answers_of
 from hullward.assyst.verify.phases import Start, became_another
 from hullward.engines import Engine
 from hullward.errors import HullwardError, InputError

@@ -56,11 +56,11 @@ def cleaved(crystal: Atoms, max_atoms: int, rng: np.random.Generator) -> Atoms:
 class Perturbations:
     """The paper's n_rattle, σ_rattle (Å), n_stretch, ε_hydro and ε_shear."""
 
-    rattles: int = 4
-    sigma: float = 0.25
-    stretches: int = 4
-    hydro: float = 0.8
-    shear: float = 0.2
+    rattles: int
+    sigma: float
+    stretches: int
+    hydro: float
+    shear: float
 
     def of(
         self,

@@ -46,7 +46,7 @@ class Setup(Study):
     elements = ListField(StringField(), required=True)
     method = Link("Method")
     tested = StringField()
-    # The fields of `hullward.assyst.verify.bench.Scope`.
+    # The fields of `hullward.assyst.settings.Scope`.
     scope = DictField(required=True)
     phases = EmbeddedDocumentListField(RelaxedPhase)
     left_out = EmbeddedDocumentListField(LeftOut)
