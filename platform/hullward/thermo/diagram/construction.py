@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -74,9 +74,30 @@ class Diagram:
         return rows
 
 
+class Equilibria(Protocol):
+    """A system that finds its own ties, such as a CALPHAD assessment."""
+
+    liquids: set[str]
+
+    def section(self, kelvin: float) -> Section: ...
+
+
+class _Curves:
+    def __init__(self, phases: Sequence[Phase]) -> None:
+        names = [phase.name for phase in phases]
+        if not names or len(set(names)) < len(names):
+            raise InputError(
+                f"a diagram needs phases with different names; these are: {', '.join(names) or 'none'}"
+            )
+        self._phases, self.liquids = phases, {phase.name for phase in phases if phase.liquid}
+
+    def section(self, kelvin: float) -> Section:
+        return section(self._phases, kelvin)
+
+
 def build_diagram(
     elements: Sequence[str],
-    phases: Sequence[Phase],
+    phases: Sequence[Phase] | Equilibria,
     low: float,
     high: float,
     samples: Iterable[Sequence[Phase]] = (),
@@ -89,21 +110,16 @@ def build_diagram(
     check_temperatures(low, high)
     if len(elements) != 2 or low == high:
         raise InputError("a diagram needs two elements, as in Al-Mg, and a range of temperatures")
-    names = [phase.name for phase in phases]
-    if not names or len(set(names)) < len(names):
-        raise InputError(
-            f"a diagram needs phases with different names; these are: {', '.join(names) or 'none'}"
-        )
     pair, temperatures = (elements[0], elements[1]), np.linspace(low, high, scan + 1).tolist()
-    diagram = _construct(pair, phases, temperatures)
-    others = [_construct(pair, sample, temperatures) for sample in samples]
+    diagram = _construct(pair, _Curves(phases) if isinstance(phases, Sequence) else phases, temperatures)
+    others = [_construct(pair, _Curves(sample), temperatures) for sample in samples]
     if not others:
         return diagram
     return replace(diagram, invariants=[_with_error(i, others) for i in diagram.invariants], samples=others)
 
 
-def _construct(elements: tuple[str, str], phases: Sequence[Phase], temperatures: list[float]) -> Diagram:
-    sections = {kelvin: section(phases, kelvin) for kelvin in temperatures}
+def _construct(elements: tuple[str, str], system: Equilibria, temperatures: list[float]) -> Diagram:
+    sections = {kelvin: system.section(kelvin) for kelvin in temperatures}
     brackets: list[list[float]] = []
 
     def bisect(cold: float, hot: float) -> None:
@@ -111,7 +127,7 @@ def _construct(elements: tuple[str, str], phases: Sequence[Phase], temperatures:
             return
         if hot - cold > PRECISION:
             middle = (cold + hot) / 2
-            sections[middle] = section(phases, middle)
+            sections[middle] = system.section(middle)
             bisect(cold, middle)
             bisect(middle, hot)
         elif brackets and cold - brackets[-1][1] < 5 * PRECISION:
@@ -122,11 +138,10 @@ def _construct(elements: tuple[str, str], phases: Sequence[Phase], temperatures:
 
     for cold, hot in itertools.pairwise(temperatures):
         bisect(cold, hot)
-    liquids = {phase.name for phase in phases if phase.liquid}
     found = [
         invariant
         for cold, hot in brackets
-        for invariant in invariants_between(sections[cold], sections[hot], (cold + hot) / 2, liquids)
+        for invariant in invariants_between(sections[cold], sections[hot], (cold + hot) / 2, system.liquids)
     ]
     kept = {t: sections[t] for t in sorted(sections) if not any(cold < t < hot for cold, hot in brackets)}
     return Diagram(elements, kept, found[::-1])

@@ -57,16 +57,23 @@ def lower_hull(x: np.ndarray, energies: np.ndarray) -> np.ndarray:
 def section(phases: Sequence[Phase], kelvin: float) -> Section:
     curves = [phase.curve(kelvin) for phase in phases]
     x, energies = (np.concatenate(column) for column in zip(*curves, strict=True))
+    owners = np.repeat(np.arange(len(phases)), [len(curve[0]) for curve in curves])
+    return section_of(x, energies, owners, [phase.name for phase in phases], kelvin)
+
+
+def section_of(
+    x: np.ndarray, energies: np.ndarray, owners: np.ndarray, names: Sequence[str], kelvin: float
+) -> Section:
+    """From points (n,) of all phases. `owners` (n,) are indices into `names`."""
     if not (len(x) and x.min() < 1e-9 and x.max() > 1 - 1e-9):
         raise InputError(f"at {kelvin:.0f} K, no phase reaches one of the pure elements")
     corners = lower_hull(x, energies)
-    owners = np.repeat(np.arange(len(phases)), [len(curve[0]) for curve in curves])[corners]
-    at = x[corners].round(12)
+    owners, at = owners[corners], x[corners].round(12)
     ties = (
-        Tie(phases[owners[i]].name, phases[owners[i + 1]].name, float(at[i]), float(at[i + 1]))
+        Tie(names[owners[i]], names[owners[i + 1]], float(at[i]), float(at[i + 1]))
         for i in np.flatnonzero((np.diff(owners) != 0) | (np.diff(at) > NARROWEST_GAP))
     )
-    return Section(phases[owners[0]].name, tuple(ties))
+    return Section(names[owners[0]], tuple(ties))
 
 
 def counterpart(tie: Tie, others: Sequence[Tie], within: float) -> Tie | None:

@@ -1,52 +1,235 @@
-"""The phases of a CALPHAD database, with Gibbs energies from pycalphad's models."""
+"""The equilibria of a CALPHAD database. pycalphad samples and solves the phases' site fractions."""
 
+import itertools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hullward.errors import InputError, ProgramError
-from hullward.thermo.diagram.phases import GRID, Curve
-from hullward.thermo.diagram.tangents import lower_hull
-from hullward.thermo.diagram.tdb_export import JOULES
+from hullward.thermo.diagram.phases import GRID
+from hullward.thermo.diagram.tangents import NARROWEST_GAP, Section, lower_hull, section_of
 
 MAX_BYTES = 20 * 10**6
-_FIRST_POINTS, _KEPT = 3000, 300
-_NUDGES = (0.1, 0.03, 0.01, 0.003)  # of the square roots of site fractions
-_TINY = 1e-15
+PRESSURE = 101325.0  # Pa
+_DENSITY = 60  # of the samples of site fractions, as in pycalphad's `equilibrium`
+_NEAR = 1000.0  # J/mol: a sample this far above the hull may lie on it once it is solved
+_GAIN = 0.01  # J/mol: a solved point counts if it lies this far below the hull
+_ROUNDS = 12
 _TYPESET = str.maketrans("−–\u00a0", "-- ")  # as in text that is copied from a paper
 _COMMAND = re.compile(r"\s*(PAR\w*\s+\w+\(|(FUN|PHASE|CONST|TYPE|ELEM|SPEC)\w*\s.*!)", re.IGNORECASE)
+# pycalphad skips this command.
+_REJECT = re.compile(r"^\s*DEFA[\w-]*\s+REJ[A-Z]*[_-]P\w*\s([^!]*)!", re.IGNORECASE | re.MULTILINE)
 
 
-def read_tdb(path: Path, elements: Sequence[str]) -> list["CalphadPhase"]:
-    """Every phase that the two elements can form, at 1 atm."""
-    try:
-        from pycalphad import Database, Model
-        from pycalphad.core.utils import filter_phases, unpack_species
-    except ImportError:
-        raise ProgramError(
-            "a TDB file needs pycalphad: in hullward's checkout, run pip install '.[calphad]'"
-        ) from None
-    text, symbols = _text(path), [symbol.upper() for symbol in elements]
-    try:
-        with warnings.catch_warnings(action="ignore"):
+class _Points(NamedTuple):
+    """(n,) compositions, Gibbs energies in J/mol and indices of phases, with (n, m) padded site fractions."""
+
+    x: np.ndarray
+    gibbs: np.ndarray
+    phase: np.ndarray
+    y: np.ndarray
+
+    def at(self, which: np.ndarray) -> "_Points":
+        return _Points(*(column[which] for column in self))
+
+
+def _joined(parts: Sequence[_Points]) -> _Points:
+    return _Points(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+class Assessment:
+    """The phases that two elements form in a TDB file, at 1 atm.
+
+    `names` are those that take part, `left_out` those for which `without` is true, and `rejected` those
+    that the file itself rejects by default. The last two need no valid model.
+    """
+
+    def __init__(
+        self, path: Path, elements: Sequence[str], without: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        try:
+            from pycalphad import Database, Model, variables
+            from pycalphad.codegen.phase_record_factory import PhaseRecordFactory
+            from pycalphad.core.utils import filter_phases
+            from symengine import log
+        except ImportError:
+            raise ProgramError(
+                "a TDB file needs pycalphad: in hullward's checkout, run pip install '.[calphad]'"
+            ) from None
+        text, symbols = _text(path), [symbol.upper() for symbol in elements]
+        with _reading(path):
             database = Database.from_string(text, fmt="tdb")
             if lacking := [symbol for symbol in elements if symbol.upper() not in database.elements]:
                 raise InputError(f"{path} does not hold {' or '.join(lacking)}")
+            # Thermo-Calc has this function built in, so files use it without a definition.
+            database.symbols.setdefault("RTLNP", variables.R * variables.T * log(1e-5 * variables.P))
             components = [*symbols, *({"VA"} & database.elements)]
-            names = filter_phases(database, unpack_species(database, components))
-            return [
-                CalphadPhase(Model(database, components, n), database.phases[n], symbols[1]) for n in names
-            ]
+            rejected = re.split(r"[\s,]+", " ".join(_REJECT.findall(re.sub(r"\$.*", "", text))).upper())
+            alone = [name for name in sorted(database.phases) if filter_phases(database, components, [name])]
+            self.rejected = [name for name in alone if name in rejected]
+            self.left_out = [name for name in alone if without(name)]
+            # An ordered phase stands for its disordered one too, unless it is left out.
+            self.names: list[str] = filter_phases(database, components, {*alone} - {*rejected, *self.left_out})
+            if not self.names:
+                raise InputError(f"{path} has no phase of {' and '.join(elements)} left")
+            models = {name: Model(database, components, name) for name in self.names}
+            for name, model in models.items():
+                if unknown := [s for s in model.GM.free_symbols if not isinstance(s, variables.StateVariable)]:
+                    raise InputError(
+                        f"{path}: the phase {name} uses {min(map(str, unknown))}, which is not defined. "
+                        "Define it, or leave the phase out"
+                    )
+            self._state = {variables.N: 1.0, variables.P: PRESSURE, variables.T: 300.0}
+            records = PhaseRecordFactory(database, components, self._state, models)
+            self._records = [records[name] for name in self.names]
+            self._x, self._column = variables.X(symbols[1]), sorted(symbols).index(symbols[1])
+            self._potentials = [variables.MU(symbol) for symbol in symbols]
+            self._free = np.array([not _follows_from_x(model) for model in models.values()])
+            self._samples = self._sample(database, components, models, records)
+        hints = {name: database.phases[name].model_hints for name in self.names}
+        liquid = {"liquid", "ionic_liquid_2SL"}
+        self.liquids = {n for n in self.names if n.startswith("LIQ") or liquid & hints[n].keys()}
+
+    def _sample(self, database: Any, components: list[str], models: Any, records: Any) -> list[_Points]:
+        from pycalphad import calculate
+
+        width, found = max(record.phase_dof for record in self._records), []
+        for index, (name, model) in enumerate(models.items()):
+            mixed, points = _mixed(model), None
+            if mixed and not self._free[index]:
+                points = np.ones((len(GRID), len(model.site_fractions)))
+                points[:, mixed] = np.column_stack([GRID, 1 - GRID]).clip(1e-15)
+            state = {str(variable): value for variable, value in self._state.items()}
+            built = {"model": models, "phase_records": records, "to_xarray": False}
+            grid = calculate(database, components, [name], points=points, pdens=_DENSITY, **built, **state)
+            x, y = grid.X[..., self._column].ravel(), grid.Y.reshape(grid.GM.size, -1)
+            y = np.pad(y, [(0, 0), (0, width - y.shape[1])])
+            found.append(_Points(x.clip(0, 1), 0 * x, np.full(len(x), index), y).at(np.isfinite(x)))
+        return found
+
+    def energies(self, name: str, kelvin: float) -> tuple[np.ndarray, np.ndarray]:
+        """The compositions (n,) and Gibbs energies (n,), in J/mol, of the samples of a phase."""
+        record, samples = self._records[self.names.index(name)], self._samples[self.names.index(name)]
+        state = np.broadcast_to([1.0, PRESSURE, kelvin], (len(samples.x), 3))
+        gibbs = np.zeros(len(samples.x))
+        record.prop_2d(gibbs, np.hstack([state, samples.y[:, : record.phase_dof]]), b"GM")
+        return samples.x, gibbs
+
+    def section(self, kelvin: float) -> Section:
+        """The hull of the samples, lowered by the solver's points until it finds no more.
+
+        Each point is a true state of its phase, so a solution that does not converge does no harm.
+        """
+        sampled = zip(self.names, self._samples, strict=True)
+        points = _joined([own._replace(gibbs=self.energies(name, kelvin)[1]) for name, own in sampled])
+        points = points.at(np.isfinite(points.gibbs))
+        tried: set[tuple[float, ...]] = set()
+        for _ in range(_ROUNDS):
+            hull = points.at(lower_hull(points.x, points.gibbs))
+            near = points.at(self._free[points.phase] & (_heights(points, hull) < _NEAR))
+            solved = [*self._on_edges(hull, kelvin, tried), *self._under(hull, near, kelvin, tried)]
+            if not (new := [point for point in solved if _heights(point, hull)[0] < -_GAIN]):
+                break
+            points = _joined([hull, near, *new])
+        return section_of(points.x, points.gibbs, points.phase, self.names, kelvin)
+
+    def _on_edges(self, hull: _Points, kelvin: float, tried: set[tuple[float, ...]]) -> Iterator[_Points]:
+        """Solve each edge that looks like a tie. Within one phase, most are only gaps between samples."""
+        free, changes = self._free[hull.phase], np.diff(hull.phase) != 0
+        for left in np.flatnonzero((changes | (np.diff(hull.x) > NARROWEST_GAP)) & (free[:-1] | free[1:])):
+            ends = hull.at(np.array([left, left + 1]))
+            if (key := tuple(ends.x)) in tried:
+                continue
+            tried.add(key)
+            steps = 0 if changes[left] else int(np.ptp(ends.x) / (0.9 * NARROWEST_GAP))
+            is_tie = not steps
+            for share in np.linspace(0, 1, steps + 2)[1:-1]:
+                mean = _Points(*(np.average(c, 0, [1 - share, share])[None] for c in ends))
+                found = self._solve(mean._replace(phase=ends.phase[:1]), kelvin, self._x, mean.x[0])
+                if is_tie := not found or _heights(found[0], ends)[0] > 0:
+                    break
+                yield from found
+            if is_tie:
+                yield from self._solve(ends, kelvin, self._x, ends.x.mean())
+
+    def _under(
+        self, hull: _Points, near: _Points, kelvin: float, tried: set[tuple[float, ...]]
+    ) -> Iterator[_Points]:
+        """In each field, solve each phase's nearest sample at the chemical potentials of the hull."""
+        wide = (np.diff(hull.phase) != 0) | (np.diff(hull.x) > 4 * NARROWEST_GAP)
+        borders = hull.x[np.unique([0, len(wide), *np.flatnonzero(wide), *(np.flatnonzero(wide) + 1)])]
+        heights, slopes = _heights(near, hull), np.diff(hull.gibbs) / np.diff(hull.x)
+        for start, end in itertools.pairwise(borders):
+            depths = 1 - np.abs(2 * near.x - start - end) / (end - start)
+            inside = np.flatnonzero((depths > 0.02) & (heights > 0))
+            for phase in np.unique(near.phase[inside]):
+                if (key := (phase, round(start, 2), round(end, 2))) in tried:
+                    continue
+                tried.add(key)
+                own = inside[near.phase[inside] == phase]
+                found = [near.at(own[[np.argmin(heights[own] / depths[own])]])]
+                # Under a curved part of the hull, the potentials change as the point moves.
+                for _ in range(2):
+                    x = found[0].x[0]
+                    edge = min(np.searchsorted(hull.x, x, "right"), len(slopes)) - 1
+                    side = int(x < 0.5)
+                    potential = hull.gibbs[edge] + slopes[edge] * (side - hull.x[edge])
+                    found = self._solve(found[0], kelvin, self._potentials[side], potential)
+                    yield from found
+                    if not found or _heights(found[0], hull)[0] > _NEAR / 10:
+                        break
+
+    def _solve(self, start: _Points, kelvin: float, condition: Any, value: float) -> list[_Points]:
+        """The local equilibrium that pycalphad's solver reaches from these states, if any."""
+        from pycalphad import variables
+        from pycalphad.core.composition_set import CompositionSet
+        from pycalphad.core.solver import Solver
+
+        sets = [CompositionSet(self._records[phase]) for phase in start.phase]
+        for one, y in zip(sets, start.y, strict=True):
+            one.update(y[: one.phase_record.phase_dof].copy(), 1 / len(sets), np.array([1, PRESSURE, kelvin]))
+        conditions = self._state | {variables.T: kelvin, condition: value}
+        if not Solver(remove_metastable=False, max_iterations=100).solve(sets, conditions).converged:
+            return []
+        found = []
+        for one, phase in zip(sets, start.phase, strict=True):
+            y = np.zeros((1, start.y.shape[1]))
+            y[0, : one.phase_record.phase_dof] = one.dof[3:]
+            found.append(_Points(np.array([one.X[self._column]]), np.array([one.energy]), phase[None], y))
+        return found
+
+
+def _heights(points: _Points, hull: _Points) -> np.ndarray:
+    return points.gibbs - np.interp(points.x, hull.x, hull.gibbs)
+
+
+def _mixed(model: Any) -> list[int]:
+    """The site fractions that are not always 1."""
+    return [i for i, y in enumerate(model.site_fractions) if len(model.constituents[y.sublattice_index]) > 1]
+
+
+def _follows_from_x(model: Any) -> bool:
+    """Whether the composition alone fixes the site fractions, so that there is nothing to solve."""
+    always_atoms = any(all(species.number_of_atoms for species in sites) for sites in model.constituents)
+    charged = any(y.species.charge for y in model.site_fractions)
+    return len(_mixed(model)) <= 2 and always_atoms and not charged
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except InputError:
         raise
     except Exception as error:  # The parser and the models raise all kinds.
-        raise InputError(
-            f"{path} cannot be read as a TDB file: {' '.join(str(error).split())[:300]}"
-        ) from None
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"{path} cannot be read as a TDB file: {reason}") from None
 
 
 def _text(path: Path) -> str:
@@ -62,61 +245,3 @@ def _text(path: Path) -> str:
                 "Put it on a line of its own, or after a $ to leave it out"
             )
     return text
-
-
-class CalphadPhase:
-    """A phase with any number of sublattices. Its site fractions are optimised at each temperature."""
-
-    def __init__(self, model: Any, record: Any, second: str) -> None:
-        from pycalphad import variables
-        from symengine import Lambdify
-
-        self.name: str = model.phase_name
-        self.liquid = bool(record.model_hints.get("liquid")) or self.name.startswith("LIQ")
-        fractions = model.site_fractions
-        if any(y.species.charge for y in fractions) or "mqmqa" in record.model_hints:
-            raise InputError(f"the phase {self.name} has charged species or pairs, which are not supported")
-        energy = model.GM.subs({variables.P: 101325}) / JOULES
-        if unknown := energy.free_symbols - {variables.T, *fractions}:
-            raise InputError(f"the phase {self.name} uses {min(map(str, unknown))}, which is not defined")
-        self._evaluate = Lambdify(
-            [variables.T, *fractions], [model.moles(second), energy], backend="llvm", opt_level=1
-        )
-        sublattices = np.array([y.sublattice_index for y in fractions])
-        self._together = (sublattices[:, None] == sublattices).astype(float)
-        self._mixed = np.flatnonzero(self._together.sum(axis=0) > 1)
-
-    def curve(self, kelvin: float) -> Curve:
-        if len(self._mixed) <= 2:
-            y = np.ones((len(GRID) if len(self._mixed) else 1, len(self._together)))
-            if len(self._mixed):
-                y[:, self._mixed] = np.column_stack([GRID, 1 - GRID])
-            return self._points(y, kelvin)[1:]
-        # The same draws at every temperature, so that the curve moves smoothly.
-        rng = np.random.default_rng(0)
-        y = rng.random((_FIRST_POINTS, len(self._together))) ** rng.choice(
-            [1, 3, 10, 1000], (_FIRST_POINTS, 1)
-        )
-        for nudge in _NUDGES:
-            best = self._lowest(y, kelvin)
-            # Points between neighbours of the hull fill it in, and points around them lower it.
-            along = np.linspace(0, len(best) - 1, 2 * len(best) - 1)
-            spread = np.interp(np.linspace(0, 1, _KEPT), self._points(best, kelvin)[1], np.arange(len(best)))
-            filled = np.column_stack(
-                [np.interp(np.append(along, spread), np.arange(len(best)), c) for c in best.T]
-            )
-            roots = np.sqrt(filled[rng.integers(len(filled), size=_FIRST_POINTS)])
-            y = np.vstack([filled, (roots + nudge * rng.standard_normal(roots.shape)) ** 2])
-        return self._points(self._lowest(y, kelvin), kelvin)[1:]
-
-    def _lowest(self, y: np.ndarray, kelvin: float) -> np.ndarray:
-        y, x, energies = self._points(y, kelvin)
-        return y[lower_hull(x, energies)]
-
-    def _points(self, y: np.ndarray, kelvin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The site fractions made to add up, with their x and G. Those with no atom at all are dropped."""
-        y = np.maximum(y, 1e-300)
-        y = np.maximum(y / (y @ self._together), _TINY)
-        x, energies = self._evaluate(np.column_stack([np.full(len(y), kelvin), y])).reshape(-1, 2).T
-        real = np.isfinite(x) & np.isfinite(energies)
-        return y[real], x[real].clip(0, 1), energies[real]
