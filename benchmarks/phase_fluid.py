@@ -6,7 +6,7 @@ python benchmarks/phase_fluid.py
 import numpy as np
 from ase import units
 
-from hullward.thermo.free_energy.dynamics import Dynamics
+from hullward.thermo.free_energy.dynamics import Langevin
 from hullward.thermo.free_energy.ideal import EXCESS, STRENGTH, UhlenbeckFord
 from hullward.thermo.free_energy.integration import fluid_cell
 
@@ -19,7 +19,7 @@ if __name__ == "__main__":
     total, variance = 0.0, 0.0
     # The strength is STRENGTH t³, which makes the integrand smooth: dF = U d(ln strength) = 3 U dt / t.
     for t, weight in zip((1 - nodes) / 2, weights / 2, strict=True):
-        state = Dynamics(UhlenbeckFord(SIZE, atoms.cell[0, 0], KELVIN, STRENGTH * t**3), atoms, KELVIN, rng)
+        state = Langevin(UhlenbeckFord(SIZE, atoms.cell[0, 0], KELVIN, STRENGTH * t**3), atoms, KELVIN, rng)
         state.run(400)
         energies = [state.step() or state.now.energy for _ in range(STEPS)]
         blocks = np.reshape(energies, (10, -1)).mean(axis=1) * 3 * weight / t / (SIZE * units.kB * KELVIN)

@@ -22,7 +22,7 @@ from hullward.thermo.free_energy import (
     solid_free_energy,
 )
 from hullward.thermo.free_energy.defects import antisites
-from hullward.thermo.free_energy.dynamics import Dynamics
+from hullward.thermo.free_energy.dynamics import Langevin
 from hullward.thermo.free_energy.forces import relax
 from hullward.thermo.free_energy.ideal import EinsteinCrystal, UhlenbeckFord
 from hullward.thermo.free_energy.integration import fluid_cell, liquid_free_energy
@@ -93,7 +93,7 @@ def test_the_fluid_is_the_sum_over_pairs():
 def test_a_switch_between_two_sets_of_springs_and_its_error_bar():
     atoms, rng = bulk("Al", cubic=True) * 2, np.random.default_rng(0)
     stiff, soft = (EinsteinCrystal(atoms.positions, np.full(32, k)) for k in (4.0, 1.5))
-    works = [switch(Dynamics(stiff, atoms, 500, rng), soft, Protocol(steps=600, repeats=2)) for _ in range(8)]
+    works = [switch(Langevin(stiff, atoms, 500, rng), soft, Protocol(steps=600, repeats=2)) for _ in range(8)]
     misses = [(w.segments.sum() - 1.5 * 31 / 32 * np.log(1.5 / 4)) / w.variances.sum() ** 0.5 for w in works]
     assert 0.4 < np.sqrt(np.mean(np.square(misses))) < 1.7
 
@@ -106,7 +106,7 @@ def test_dissipation_cancels_and_too_much_is_rejected():
         EinsteinCrystal(atoms.positions + d, np.full(32, 3.0)) for d in (0, np.resize([0.5, -0.5], (32, 1)))
     )
     with pytest.raises(Rejected, match="dissipated"):
-        switch(Dynamics(near, atoms, 300, np.random.default_rng(0)), far, Protocol(steps=120))
+        switch(Langevin(near, atoms, 300, np.random.default_rng(0)), far, Protocol(steps=120))
 
 
 def test_the_barostat_gives_an_ideal_gas_its_volume():
@@ -117,7 +117,7 @@ def test_the_barostat_gives_an_ideal_gas_its_volume():
         work = pressure * np.linalg.det(cell)
         return Evaluation(work, np.zeros_like(positions), work * np.eye(3))
 
-    state = Dynamics(gas, atoms, 1000, np.random.default_rng(0), "volume")
+    state = Langevin(gas, atoms, 1000, np.random.default_rng(0), "volume")
     state._cell_stiffness = 10 * 32 * units.kB * 1000
     volumes = [state.run(4) or state.spacing**3 for _ in range(3000)]
     assert np.mean(volumes[300:]) == pytest.approx(25, rel=0.1)
@@ -161,7 +161,7 @@ def test_a_liquid_that_freezes_is_rejected(eam):
 
 def test_watches_see_a_bragg_peak_and_a_shear():
     atoms = bulk("Al", cubic=True) * 3
-    state = Dynamics(
+    state = Langevin(
         EinsteinCrystal(atoms.positions, np.full(108, 1.5)), atoms, 700, np.random.default_rng(0)
     )
     state.run(100)

@@ -18,7 +18,7 @@ from hullward.crystals.formulas import (
     reduced_formula,
 )
 from hullward.crystals.ground_states import ground_state
-from hullward.crystals.supercells import conventional_cell, symmetry
+from hullward.crystals.symmetry import RELAXED, standard_cell, symmetry
 from hullward.errors import InputError
 
 MAX_ATOMS = 5000  # in a crystal's own cell
@@ -53,11 +53,11 @@ def crystal(atoms: Atoms, name: str | None = None) -> NamedPhase:
     """In its standard cell, which every setting of one crystal shares. It is named Mg17Al12, or Ca_bcc."""
     if len(atoms) > MAX_ATOMS:
         raise InputError(f"a phase's cell may have {MAX_ATOMS:,} atoms, not {len(atoms):,}")
-    cell = conventional_cell(atoms)
+    cell = standard_cell(atoms)
     amounts = cell.symbols.formula.count()
     formula = conventional_formula(reduced_formula(amounts))
     if len(amounts) == 1:
-        formula += f"_{lattice_of(cell) or symmetry(cell).number}"
+        formula += f"_{lattice_of(cell) or symmetry(cell, RELAXED).number}"
     return NamedPhase(name or formula, _fractions(amounts), cell)
 
 
@@ -65,7 +65,7 @@ def lattice_of(atoms: Atoms) -> str | None:
     """Which of `LATTICES` the crystal of an element has, in any of its cells."""
     if len(atoms.symbols.species()) > 1:
         return None
-    found = symmetry(atoms)
+    found = symmetry(atoms, RELAXED)
     return next((name for name, own in LATTICES.items() if own == (found.number, len(found.std_types))), None)
 
 

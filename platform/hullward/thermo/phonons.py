@@ -7,15 +7,18 @@ import numpy as np
 from ase import Atoms
 from phonopy import Phonopy
 from phonopy.structure.atoms import PhonopyAtoms
+from phonopy.structure.cells import get_primitive_matrix_by_centring
 
-from hullward.crystals.symmetry import TOLERANCE
+from hullward.crystals.forces import Dynamics
+from hullward.crystals.symmetry import EXACT, STANDARD
 
-DISPLACEMENT = 0.02  # Å
+DISPLACEMENT, MESH_DISPLACEMENT = 0.02, 0.03  # Å
+MESH = 40.0  # Å: the wavevectors of a crystal about this wide
 # An imaginary frequency below this size (THz) is within the noise of DFT forces.
 NOISE = 0.3
 
 
-def _phonopy(atoms: Atoms, repeats: int) -> Phonopy:
+def _phonopy(atoms: Atoms, repeats: int | np.ndarray, **options: Any) -> Phonopy:
     moments = atoms.get_initial_magnetic_moments()
     cell = PhonopyAtoms(
         symbols=atoms.get_chemical_symbols(),
@@ -23,23 +26,55 @@ def _phonopy(atoms: Atoms, repeats: int) -> Phonopy:
         scaled_positions=atoms.get_scaled_positions(),
         magnetic_moments=moments if moments.any() else None,
     )
-    phonon = Phonopy(cell, repeats * np.eye(3, dtype=int), primitive_matrix=np.eye(3), symprec=TOLERANCE)
+    options = {"primitive_matrix": np.eye(3), "symprec": EXACT} | options
+    return Phonopy(cell, repeats * np.eye(3, dtype=int), **options)
+
+
+def _displaced(atoms: Atoms, repeats: int) -> Phonopy:
+    phonon = _phonopy(atoms, repeats)
     phonon.generate_displacements(distance=DISPLACEMENT)
     return phonon
 
 
+def _atoms(cell: PhonopyAtoms) -> Atoms:
+    return Atoms(cell.symbols, cell=cell.cell, positions=cell.positions, magmoms=cell.magnetic_moments, pbc=True)
+
+
 def supercells(atoms: Atoms, repeats: int) -> list[Atoms]:
     """The supercell at rest, then with each displacement that symmetry leaves."""
-    phonon = _phonopy(atoms, repeats)
-    return [
-        Atoms(cell.symbols, cell=cell.cell, positions=cell.positions, magmoms=cell.magnetic_moments, pbc=True)
-        for cell in (phonon.supercell, *(phonon.supercells_with_displacements or ()))
-    ]
+    phonon = _displaced(atoms, repeats)
+    return [_atoms(cell) for cell in (phonon.supercell, *(phonon.supercells_with_displacements or ()))]
+
+
+def mesh_modes(
+    dynamics: Dynamics, cell: Atoms, repeats: np.ndarray, centring: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies (m,) in THz all over the zone, and weights (m,) that add up to an atom's three modes.
+
+    Args:
+        dynamics: of a potential. Its forces cost less than finding the supercell's symmetry would.
+        cell: a conventional cell.
+        repeats: (3,) its copies in the supercell.
+        centring: the first letter of its space group's symbol.
+    """
+    primitive = get_primitive_matrix_by_centring(centring)
+    phonon: Any = _phonopy(cell, repeats, primitive_matrix=primitive, symprec=STANDARD, is_symmetry=False)
+    phonon.generate_displacements(distance=MESH_DISPLACEMENT, is_plusminus=True)
+    forces, displaced = dynamics(_atoms(phonon.supercell)), phonon.supercells_with_displacements
+    phonon.forces = np.array([forces(moved.positions, moved.cell).forces for moved in displaced])
+    phonon.produce_force_constants(calculate_full_force_constants=False)
+    phonon.symmetrize_force_constants()
+    phonon.run_mesh(MESH, is_gamma_center=True, is_mesh_symmetry=False)
+    frequencies = phonon.mesh.frequencies
+    weights = np.repeat(phonon.mesh.weights[:, None], frequencies.shape[1], axis=1).astype(float)
+    # The first point is Γ, where three modes only move the crystal as a whole.
+    weights[0, np.abs(frequencies[0]).argsort()[:3]] = 0
+    return frequencies[weights > 0], 3 * weights[weights > 0] / weights.sum()
 
 
 def solve_phonons(atoms: Atoms, repeats: int, forces: Sequence[np.ndarray]) -> Phonopy:
     """Force constants from the forces (eV/Å) on each of `supercells`, less those at rest."""
-    phonon = _phonopy(atoms, repeats)
+    phonon = _displaced(atoms, repeats)
     phonon.forces = np.array(forces[1:]) - forces[0]
     phonon.produce_force_constants()
     phonon.symmetrize_force_constants()

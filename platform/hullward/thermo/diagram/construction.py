@@ -12,7 +12,7 @@ from hullward.errors import InputError
 from hullward.thermo.diagram.invariants import SAME_TIE, Invariant, invariants_between
 from hullward.thermo.diagram.phases import Phase
 from hullward.thermo.diagram.tangents import Section, Tie, counterpart, section
-from hullward.thermo.free_energy.results import check_temperatures
+from hullward.thermo.free_energy.protocol import check_temperatures
 
 SCAN = 150  # steps in temperature
 PRECISION = 0.01  # K

@@ -19,7 +19,7 @@ PRESSURE = 101325.0  # Pa
 _DENSITY = 60  # of the samples of site fractions, as in pycalphad's `equilibrium`
 _NEAR = 1000.0  # J/mol: a sample this far above the hull may lie on it once it is solved
 _GAIN = 0.01  # J/mol: a solved point counts if it lies this far below the hull
-_ROUNDS = 12
+_ROUNDS = 200  # A solved point bares its neighbours, so the solving spreads by one sample in a round.
 _TYPESET = str.maketrans("−–\u00a0", "-- ")  # as in text that is copied from a paper
 _COMMAND = re.compile(r"\s*(PAR\w*\s+\w+\(|(FUN|PHASE|CONST|TYPE|ELEM|SPEC)\w*\s.*!)", re.IGNORECASE)
 # pycalphad skips this command.
@@ -149,11 +149,14 @@ class Assessment:
             steps = 0 if changes[left] else int(np.ptp(ends.x) / (0.9 * NARROWEST_GAP))
             is_tie = not steps
             for share in np.linspace(0, 1, steps + 2)[1:-1]:
-                mean = _Points(*(np.average(c, 0, [1 - share, share])[None] for c in ends))
-                found = self._solve(mean._replace(phase=ends.phase[:1]), kelvin, self._x, mean.x[0])
-                if is_tie := not found or _heights(found[0], ends)[0] > 0:
+                x, y = (np.average(column, 0, [1 - share, share]) for column in (ends.x, ends.y))
+                # The mean comes last: for two variants of one order, it is the disordered state.
+                starts = (ends.at(np.array([0]))._replace(y=own[None]) for own in (*ends.y, y))
+                found = (point for start in starts for point in self._solve(start, kelvin, self._x, x))
+                lower = next((point for point in found if _heights(point, ends)[0] < -_GAIN), None)
+                if is_tie := lower is None:
                     break
-                yield from found
+                yield lower
             if is_tie:
                 yield from self._solve(ends, kelvin, self._x, ends.x.mean())
 

@@ -1,15 +1,17 @@
 """Antisites: what it costs to put the other element on each kind of site of a crystal."""
 
 import math
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms, units
 from ase.data import atomic_masses, atomic_numbers
 
-from hullward.crystals.supercells import conventional_cell, repeats, space_group, symmetry
-from hullward.thermo.free_energy.forces import Forces, Model, relax
+from hullward.crystals.cells import repeats
+from hullward.crystals.forces import Dynamics, Forces
+from hullward.crystals.symmetry import RELAXED, space_group, standard_cell, symmetry
+from hullward.thermo.free_energy.forces import at_rest
 from hullward.thermo.free_energy.results import Rejected
 from hullward.thermo.free_energy.watches import MAX_SHEAR, STRAY_SHARE, shear, strays
 
@@ -41,19 +43,9 @@ class Defects:
     notes: list[str]
     filled: dict[str, float] = field(default_factory=dict)
 
-    def to_plain(self) -> dict[str, Any]:
-        return asdict(self) | {"antisites": [list(antisite) for antisite in self.antisites]}
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Defects":
-        fields: dict[str, Any] = plain | {
-            "antisites": [Antisite(*antisite) for antisite in plain["antisites"]]
-        }
-        return cls(**fields)
-
 
 def antisites(
-    model: Model, crystal: Atoms, elements: tuple[str, str], size: int, vibrations: bool
+    dynamics: Dynamics, crystal: Atoms, elements: tuple[str, str], size: int, vibrations: bool
 ) -> Defects:
     """Each one relaxed at zero pressure in about `size` atoms.
 
@@ -61,18 +53,18 @@ def antisites(
     `vibrations` it also holds the harmonic change of the forces.
     """
     other = {elements[0]: elements[1], elements[1]: elements[0]}
-    cell = conventional_cell(crystal)
+    cell = standard_cell(crystal)
     # The supercell starts with the atoms of the cell.
-    orbits, perfect = symmetry(cell).crystallographic_orbits, cell.repeat(repeats(cell, size).tolist())
-    forces = model(perfect)
-    perfect, energy = relax(forces, perfect)
+    orbits, perfect = symmetry(cell, RELAXED).crystallographic_orbits, cell.repeat(repeats(cell, size).tolist())
+    forces = dynamics(perfect)
+    perfect, energy = at_rest(forces, perfect)
     stiffness = log_stiffness(forces, perfect) if vibrations else math.nan
     found, notes = [], []
     for site, count in zip(*np.unique(orbits, return_counts=True), strict=True):
         host, defective = perfect.symbols[site], perfect.copy()
         defective.symbols[site] = other[host]
-        forces = model(defective)
-        defective, swapped = relax(forces, defective)
+        forces = dynamics(defective)
+        defective, swapped = at_rest(forces, defective)
         reached, sites = (atoms.get_scaled_positions(wrap=False) for atoms in (defective, perfect))
         if (
             strays(reached, sites, perfect.cell.array) > STRAY_SHARE
@@ -92,17 +84,17 @@ def antisites(
                 )
             entropy += np.nan_to_num(softening) / 2
         found.append(Antisite(host, float(count / len(cell)), swapped - energy, float(units.kB * entropy)))
-    end = _swapped(model, cell, other[found[0].host]) if len(found) == 1 else None
-    pure = {s: _swapped(model, cell, s) for s in elements} if len(cell.symbols.species()) > 1 else {}
+    end = _swapped(dynamics, cell, other[found[0].host]) if len(found) == 1 else None
+    pure = {s: _swapped(dynamics, cell, s) for s in elements} if len(cell.symbols.species()) > 1 else {}
     filled = {symbol: value for symbol, value in pure.items() if value is not None}
     return Defects(space_group(crystal), energy / len(perfect), found, end, notes, filled)
 
 
-def _swapped(model: Model, crystal: Atoms, symbol: str) -> float | None:
+def _swapped(dynamics: Dynamics, crystal: Atoms, symbol: str) -> float | None:
     cell = crystal.copy()
     cell.symbols[:] = symbol
     try:
-        return relax(model(cell), cell)[1] / len(cell)
+        return at_rest(dynamics(cell), cell)[1] / len(cell)
     except Rejected:
         return None
 

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from ase import Atoms, units
 
-from hullward.thermo.free_energy.forces import Forces
+from hullward.crystals.forces import Forces
 from hullward.thermo.free_energy.results import Rejected
 
 STEP = 0.25  # radians of an atom's vibration; about 6 fs for aluminium
@@ -25,7 +25,7 @@ Freedom = Literal["fixed", "volume", "shape"]
 CELL_DEGREES = {"fixed": 0, "volume": 1, "shape": 6}
 
 
-class Dynamics:
+class Langevin:
     """BAOAB steps (Leimkuhler and Matthews) with the centre of the atoms held still.
 
     Unless `freedom` is "fixed", the cell follows its own overdamped Langevin equation (stochastic cell
@@ -48,7 +48,7 @@ class Dynamics:
         )
         self.kelvin, self.rng, self.freedom = kelvin, rng, freedom
         self.velocities = math.sqrt(units.kB * kelvin) * rng.standard_normal(self.positions.shape)
-        self.watch: Callable[[Dynamics], None] | None = None
+        self.watch: Callable[[Langevin], None] | None = None
         self.count, self.friction = 0, FRICTION
         self._mean = np.full(len(atoms), 1 / len(atoms))
         self.use(forces)

@@ -8,7 +8,7 @@ from ase import units
 from ase.data import atomic_masses
 from scipy.spatial import cKDTree
 
-from hullward.thermo.free_energy.forces import Evaluation
+from hullward.crystals.forces import Evaluation
 
 # The fluid's pair energy is −STRENGTH kT ln(1 − exp(−r²/σ²)). σ is chosen so that its reduced density
 # (πσ²)^(3/2) ρ / 2 is always DENSITY, so one number gives its excess free energy: EXCESS kT per atom.

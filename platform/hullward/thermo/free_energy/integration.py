@@ -9,36 +9,38 @@ from functools import partial
 import numpy as np
 from ase import Atoms, units
 
-from hullward.crystals.supercells import supercell
+from hullward.crystals.cells import block
+from hullward.crystals.forces import Dynamics
 from hullward.errors import InputError
-from hullward.thermo.free_energy.dynamics import CELL_DEGREES, CRYSTAL_FRICTION, WATCH_EVERY, Dynamics
-from hullward.thermo.free_energy.forces import Model, relax
+from hullward.thermo.free_energy.dynamics import CELL_DEGREES, CRYSTAL_FRICTION, WATCH_EVERY, Langevin
+from hullward.thermo.free_energy.forces import at_rest
 from hullward.thermo.free_energy.ideal import STRENGTH, EinsteinCrystal, UhlenbeckFord
-from hullward.thermo.free_energy.results import FreeEnergy, Protocol, Rejected
+from hullward.thermo.free_energy.protocol import Protocol
+from hullward.thermo.free_energy.results import FreeEnergy, Rejected
 from hullward.thermo.free_energy.switching import SEGMENTS, Work, sweep, switch
 from hullward.thermo.free_energy.watches import CrystalWatch, LiquidWatch
 
 RETREAT = 1.12  # A sweep that met a change of phase ends this factor short of it when it is run again.
 _SHORTEST_SWEEP = 1.03
 
-Watch = Callable[[Dynamics], None]
+Watch = Callable[[Langevin], None]
 
 
 def solid_free_energy(
-    model: Model, crystal: Atoms, protocol: Protocol, seed: int = 0, observe: Watch | None = None
+    dynamics: Dynamics, crystal: Atoms, protocol: Protocol, seed: int = 0, observe: Watch | None = None
 ) -> FreeEnergy:
     """G(T) of a crystal, as far up as it survives. `observe` is shown the state now and then.
 
     The switch is made at the lowest temperature; or, if the crystal holds only when warm, at a higher one.
     """
     rng = np.random.default_rng(seed)
-    atoms = supercell(crystal, protocol.atoms)
-    forces = model(atoms)
-    atoms = relax(forces, atoms)[0]
+    atoms = block(crystal, protocol.atoms)
+    forces = dynamics(atoms)
+    atoms = at_rest(forces, atoms)[0]
     failures: list[Rejected] = []
     for kelvin in dict.fromkeys(np.linspace(protocol.low, protocol.high, 4).tolist()):
         try:
-            state = Dynamics(forces, atoms, kelvin, rng, "shape")
+            state = Langevin(forces, atoms, kelvin, rng, "shape")
             state.watch, state.friction = CrystalWatch(atoms), CRYSTAL_FRICTION
             state.run(_settling(protocol))
             return _integrate(state, lambda: CrystalWatch(atoms), False, protocol, observe)
@@ -50,7 +52,7 @@ def solid_free_energy(
 
 
 def liquid_free_energy(
-    model: Model,
+    dynamics: Dynamics,
     amounts: Mapping[str, float],
     volume: float,
     protocol: Protocol,
@@ -65,7 +67,7 @@ def liquid_free_energy(
     atoms = fluid_cell(amounts, volume, _whole_units(amounts, protocol.atoms), protocol.high, rng)
     if lacking := amounts.keys() - atoms.symbols.species():
         raise InputError(f"{len(atoms)} atoms are too few to hold any {min(lacking)} at this composition")
-    state = Dynamics(model(atoms), atoms, protocol.high, rng, "volume")
+    state = Langevin(dynamics(atoms), atoms, protocol.high, rng, "volume")
     new_watch = partial(LiquidWatch, state.spacing, protocol.steps)
     state.watch = new_watch()
     state.run(_settling(protocol))
@@ -81,7 +83,7 @@ def fluid_cell(
     rows, edge = math.ceil(size ** (1 / 3) - 1e-9), (size * volume) ** (1 / 3)
     sites = rng.permutation(np.indices([rows] * 3).reshape(3, -1).T)[:size] / rows
     lattice = Atoms(symbols, scaled_positions=sites, cell=[edge] * 3, pbc=True)
-    state = Dynamics(UhlenbeckFord(size, edge, kelvin), lattice, kelvin, rng)
+    state = Langevin(UhlenbeckFord(size, edge, kelvin), lattice, kelvin, rng)
     state.run(300)
     return state.atoms
 
@@ -100,12 +102,12 @@ def _settling(protocol: Protocol) -> int:
 
 
 def _integrate(
-    state: Dynamics, new_watch: Callable[[], Watch], liquid: bool, protocol: Protocol, observe: Watch | None
+    state: Langevin, new_watch: Callable[[], Watch], liquid: bool, protocol: Protocol, observe: Watch | None
 ) -> FreeEnergy:
-    def fork(watched: bool) -> Dynamics:
+    def fork(watched: bool) -> Langevin:
         twin, watches = copy.copy(state), [new_watch(), *([observe] if observe and watched else [])]
 
-        def watch(seen: Dynamics) -> None:
+        def watch(seen: Langevin) -> None:
             for each in watches:
                 each(seen)
 
@@ -167,7 +169,7 @@ def _integrate(
     )
 
 
-def _switch_melt(start: Dynamics, ideal: UhlenbeckFord, protocol: Protocol) -> Work:
+def _switch_melt(start: Langevin, ideal: UhlenbeckFord, protocol: Protocol) -> Work:
     """The ideal fluid brings atoms closer than a melt does, and there a fitted potential may have a hole.
 
     That says nothing of the melt, so the way then leads through a stiffer fluid.
@@ -197,7 +199,7 @@ def _retreat(failure: Rejected, start: float, end: float) -> float:
     return failure.kelvin * RETREAT if failure.kelvin * RETREAT * _SHORTEST_SWEEP < start else start
 
 
-def _averages(state: Dynamics, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _averages(state: Langevin, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean cell, the mean fractional positions (n, 3), and each atom's mean square distance from them."""
     start, samples = state.fractional, steps // 5
     cell, first, second = np.zeros((3, 3)), np.zeros_like(start), np.zeros(len(start))

@@ -1,52 +1,49 @@
 """A quick Gibbs energy for crystals: harmonic phonons at several volumes."""
 
-from typing import Any
 
 import numpy as np
 from ase import Atoms, units
-from phonopy import Phonopy
-from phonopy.structure.atoms import PhonopyAtoms
-from phonopy.structure.cells import get_primitive_matrix_by_centring
 
-from hullward.crystals.supercells import conventional_cell, repeats, symmetry
-from hullward.thermo.free_energy.forces import Forces, Model, relax
-from hullward.thermo.free_energy.results import FreeEnergy, Protocol, Rejected
+from hullward.crystals.cells import repeats, scaled
+from hullward.crystals.forces import Dynamics, Forces
+from hullward.crystals.symmetry import RELAXED, standard_cell, symmetry
+from hullward.thermo.free_energy.forces import at_rest
+from hullward.thermo.free_energy.protocol import Protocol
+from hullward.thermo.free_energy.results import FreeEnergy, Rejected
+from hullward.thermo.phonons import mesh_modes
 
 VOLUMES = np.linspace(0.97, 1.15, 10)  # over the volume at rest
-DISPLACEMENT = 0.03  # Å
-MESH = 40.0  # Å: the wavevectors of a crystal about this wide
 _NOISE = 0.05  # THz
 _EV_PER_THZ = units._hplanck * units.J * 1e12
 
 
 def quasiharmonic_free_energy(
-    model: Model, crystal: Atoms, protocol: Protocol, quantum: bool = False
+    dynamics: Dynamics, crystal: Atoms, protocol: Protocol, quantum: bool = False
 ) -> FreeEnergy:
     """G(T) as far up as the crystal has a stable volume. It has no statistical error, and no anharmonicity.
 
     The statistics are classical, as in dynamics, unless `quantum` is set.
     """
-    cell = conventional_cell(crystal)
-    small = model(cell)
-    primitive = get_primitive_matrix_by_centring(symmetry(cell).international[0])
-    cell = relax(small, cell)[0]
+    cell = standard_cell(crystal)
+    small = dynamics(cell)
+    centring = symmetry(cell, RELAXED).international[0]
+    cell = at_rest(small, cell)[0]
     counts = repeats(cell, protocol.atoms)
     temperatures = np.unique(np.linspace(protocol.low, protocol.high, 25))
-    large, rows = None, []
+    rows = []
+    large: list[Forces] = []
+
+    def set_up_once(supercell: Atoms) -> Forces:
+        """The atoms are the same at every volume, and a program may have to be started for them."""
+        large[:] = large or [dynamics(supercell)]
+        return large[0]
+
     for ratio in VOLUMES:
-        scaled = cell.copy()
-        scaled.set_cell(cell.cell.array * np.cbrt(ratio), scale_atoms=True)
         try:
-            scaled, energy = relax(small, scaled, keep_volume=True)
+            strained, energy = at_rest(small, scaled(cell, ratio), "shape")
         except Rejected:
             break
-        unit = PhonopyAtoms(scaled.get_chemical_symbols(), cell=scaled.cell.array, positions=scaled.positions)
-        # Forces are so cheap that finding the supercell's symmetry would take longer than it saves.
-        phonon = Phonopy(unit, np.diag(counts), primitive_matrix=primitive, symprec=1e-3, is_symmetry=False)
-        large = large or model(
-            Atoms(phonon.supercell.symbols, phonon.supercell.positions, cell=phonon.supercell.cell, pbc=True)
-        )
-        frequencies, weights = _modes(phonon, large)
+        frequencies, weights = mesh_modes(set_up_once, strained, counts, centring)
         if frequencies.min() < -_NOISE:
             break
         rows.append(energy / len(cell) + _vibrations(frequencies, weights, temperatures, quantum))
@@ -63,22 +60,6 @@ def quasiharmonic_free_energy(
     size = int(len(cell) * counts.prod())
     kept = temperatures[:reached], np.array(values[:reached]), np.zeros((reached, reached))
     return FreeEnergy(fractions, False, *kept, atoms=size, notes=notes)
-
-
-def _modes(phonon: Any, forces: Forces) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies in THz, and weights that add up to the three modes of an atom."""
-    phonon.generate_displacements(distance=DISPLACEMENT, is_plusminus=True)
-    phonon.forces = np.array(
-        [forces(cell.positions, cell.cell).forces for cell in phonon.supercells_with_displacements]
-    )
-    phonon.produce_force_constants(calculate_full_force_constants=False)
-    phonon.symmetrize_force_constants()
-    phonon.run_mesh(MESH, is_gamma_center=True, is_mesh_symmetry=False)
-    frequencies = phonon.mesh.frequencies
-    weights = np.repeat(phonon.mesh.weights[:, None], frequencies.shape[1], axis=1).astype(float)
-    # The first point is Γ, where three modes only move the crystal as a whole.
-    weights[0, np.abs(frequencies[0]).argsort()[:3]] = 0
-    return frequencies[weights > 0], 3 * weights[weights > 0] / weights.sum()
 
 
 def _vibrations(

@@ -1,15 +1,16 @@
-"""The settings of a free energy calculation, and what comes of it."""
+"""What comes of a free energy calculation."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
 from hullward.errors import HullwardError, InputError
 
-Cause = Literal["melted", "transformed", "frozen", "dissipation", "unstable"]
-MAX_STEPS = 10**7
+Cause = Literal["melted", "transformed", "frozen", "dissipation", "unstable", "collapsed"]
 
 
 class Rejected(HullwardError):
@@ -21,39 +22,6 @@ class Rejected(HullwardError):
 
     def __str__(self) -> str:
         return self.message
-
-
-@dataclass(frozen=True)
-class Protocol:
-    """From `low` to `high` in K, in cells of about `atoms`.
-
-    Each switch and sweep takes `steps`, and is run there and back `repeats` times. A run that
-    dissipates more than `max_dissipation`, in kT per atom, is rejected.
-    """
-
-    low: float = 300.0
-    high: float = 1200.0
-    atoms: int = 500
-    steps: int = 6000
-    repeats: int = 3
-    max_dissipation: float = 0.05
-
-    def __post_init__(self) -> None:
-        check_temperatures(self.low, self.high)
-        limits = {
-            "atoms": (100, 10**5),
-            "steps": (120, MAX_STEPS),
-            "repeats": (2, 1000),
-            "max_dissipation": (0, 10),
-        }
-        for name, (least, most) in limits.items():
-            if not least <= getattr(self, name) <= most:
-                raise InputError(f"{name} must lie between {least:,} and {most:,}, not {getattr(self, name)}")
-
-
-def check_temperatures(low: float, high: float) -> None:
-    if not 1 <= low <= high <= 20_000:
-        raise InputError(f"temperatures must rise, within 1 to 20,000 K; these are {low:g} and {high:g}")
 
 
 def basis(kelvin: float | np.ndarray) -> np.ndarray:
@@ -73,7 +41,7 @@ class FreeEnergy:
     """`values` (n,) in eV/atom at rising `temperatures` (n,) in K, with their `covariance` (n, n).
 
     `dissipation` is the largest of any switch or sweep, in kT per atom. `notes` tells why the
-    temperatures fall short of those asked for.
+    temperatures fall short of those asked for. `grade` is the highest extrapolation grade that was met.
     """
 
     fractions: dict[str, float]
@@ -84,6 +52,7 @@ class FreeEnergy:
     atoms: int
     dissipation: float = 0.0
     notes: list[str] = field(default_factory=list)
+    grade: float | None = None
 
     @property
     def errors(self) -> np.ndarray:
@@ -105,14 +74,6 @@ class FreeEnergy:
         """What another run might have given."""
         noise = rng.multivariate_normal(np.zeros(len(self.values)), self.covariance, method="eigh")
         return replace(self, values=self.values + noise)
-
-    def to_plain(self) -> dict[str, Any]:
-        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in asdict(self).items()}
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "FreeEnergy":
-        arrays: dict[str, Any] = {k: np.array(plain[k]) for k in ("temperatures", "values", "covariance")}
-        return cls(**plain | arrays)
 
 
 class Crossing(NamedTuple):
@@ -144,3 +105,14 @@ def crossings(first: FreeEnergy, second: FreeEnergy) -> list[Crossing]:
             Crossing(kelvin, float(variance**0.5 / abs(entropy)), kelvin * abs(entropy), entropy > 0)
         )
     return found
+
+
+def transitions(energies: Mapping[str, FreeEnergy]) -> Iterator[tuple[str, str, Crossing]]:
+    """For each two phases of one composition that swap: the one stable below, the one above, and where."""
+    for pair in itertools.combinations(energies, 2):
+        first, second = (energies[name] for name in pair)
+        symbols = first.fractions.keys() | second.fractions.keys()
+        if all(abs(first.fractions.get(s, 0) - second.fractions.get(s, 0)) < 1e-9 for s in symbols):
+            for crossing in crossings(first, second):
+                below, above = pair if crossing.rises else pair[::-1]
+                yield below, above, crossing

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from ase import units
 
-from hullward.thermo.free_energy.dynamics import Dynamics
-from hullward.thermo.free_energy.forces import Evaluation, Forces
-from hullward.thermo.free_energy.results import Protocol, Rejected
+from hullward.crystals.forces import Evaluation, Forces
+from hullward.thermo.free_energy.dynamics import Langevin
+from hullward.thermo.free_energy.protocol import Protocol
+from hullward.thermo.free_energy.results import Rejected
 
 SEGMENTS = 12
 
@@ -66,7 +67,7 @@ class _Mixture:
         return Evaluation(ideal.energy + self.weight * self.gap, forces, real.virial)
 
 
-def switch(state: Dynamics, ideal: Forces, protocol: Protocol) -> Work:
+def switch(state: Langevin, ideal: Forces, protocol: Protocol) -> Work:
     """From the state's own potential to `ideal`, in its present cell."""
     real = state.forces
 
@@ -85,7 +86,7 @@ def switch(state: Dynamics, ideal: Forces, protocol: Protocol) -> Work:
     return _round_trips(protocol, f"the switch at {state.kelvin:.0f} K", leg)
 
 
-def sweep(state: Dynamics, end: float, protocol: Protocol) -> Work:
+def sweep(state: Langevin, end: float, protocol: Protocol) -> Work:
     """Reversible scaling to the temperature `end`, in segments of equal ratio: ∫ U d(1/kT).
 
     Scaling the potential by λ at T is the same as running it at T/λ, which keeps the time step right.

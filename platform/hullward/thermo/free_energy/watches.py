@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 from ase import Atoms
 
-from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Dynamics
+from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Langevin
 from hullward.thermo.free_energy.results import Rejected
 
 # Lengths are in atomic spacings: cube roots of the volume per atom.
@@ -35,7 +35,7 @@ class CrystalWatch:
     def __init__(self, crystal: Atoms) -> None:
         self._sites, self._cell = crystal.get_scaled_positions(wrap=False), crystal.cell.array.copy()
 
-    def __call__(self, state: Dynamics) -> None:
+    def __call__(self, state: Langevin) -> None:
         where = f"at {state.kelvin:.0f} K"
         if strays(state.fractional, self._sites, state.cell) > STRAY_SHARE:
             raise Rejected("melted", f"it melted, or its atoms left their sites, {where}", state.kelvin)
@@ -54,7 +54,7 @@ class LiquidWatch:
         self._spacing = spacing
         self._earlier: deque[np.ndarray] = deque(maxlen=max(TRAVEL_STEPS, steps // 3) // WATCH_EVERY)
 
-    def __call__(self, state: Dynamics) -> None:
+    def __call__(self, state: Langevin) -> None:
         where, fractional = f"at {state.kelvin:.0f} K", state.fractional
         if state.spacing > MAX_SWELLING * self._spacing:
             raise Rejected("unstable", f"it boiled {where}", state.kelvin)
