@@ -81,6 +81,20 @@ def numbered(names: Iterable[str], mark: str = "_") -> Iterator[str]:
         yield free
 
 
+def distinct(phases: Iterable[NamedPhase]) -> list[NamedPhase]:
+    """Each phase once, under its last name. Different phases of one name are numbered."""
+
+    def identity(phase: NamedPhase) -> object:
+        if (atoms := phase.atoms) is None:
+            return str(phase.fractions)
+        arrays = atoms.numbers, atoms.cell.array, atoms.get_scaled_positions()
+        return tuple((array.round(6) + 0).tobytes() for array in arrays)
+
+    unique = list({identity(phase): phase for phase in phases}.values())
+    names = numbered(phase.name for phase in unique)
+    return [phase._replace(name=name) for phase, name in zip(unique, names, strict=True)]
+
+
 def element_crystal(symbol: str, lattice: str = "") -> Atoms:
     """The ground state, or another lattice at its volume."""
     if not lattice:

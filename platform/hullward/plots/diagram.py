@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from hullward.plots.style import COLOURS, literal, new_figure
 
@@ -26,7 +27,7 @@ def diagram_figure(
     axes.spines[:].set_visible(True)
     for field in diagram.fields:
         axes.fill_betweenx(*field.outline.T, color="#eceff2", linewidth=0, zorder=0)
-    handles = [_draw(axes, diagram, name, color="black", linewidth=1.1, zorder=3)]
+    handles: list[Any] = [_draw(axes, diagram, name, color="black", linewidth=1.1, zorder=3)]
     if diagram.samples:
         lines = [line for sample in diagram.samples for line in _lines(sample)]
         alpha = min(0.5, 5 / len(diagram.samples))
@@ -40,6 +41,8 @@ def diagram_figure(
             "zorder": 2,
         }
         handles.append(_draw(axes, other, title, **style))
+    if diagram.blanks:
+        handles.append(_cover_blanks(axes, diagram))
     _name_phases(axes, diagram)
     first, second = diagram.elements
     axes.set(xlim=(0, 1), ylim=(min(diagram.sections), max(diagram.sections)), ylabel="Temperature (K)")
@@ -48,6 +51,20 @@ def diagram_figure(
     if named:
         figure.legend(handles=named, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
     return figure
+
+
+def _cover_blanks(axes: Any, diagram: "Diagram") -> Patch:
+    """Each section's blanks reach halfway to its neighbours, and hide the samples' lines."""
+    kelvins = np.array(list(diagram.sections))
+    edges = np.concatenate([kelvins[:1], (kelvins[1:] + kelvins[:-1]) / 2, kelvins[-1:]])
+    boxes = [
+        [(blank.start, cold), (blank.end, cold), (blank.end, hot), (blank.start, hot)]
+        for kelvin, cold, hot in zip(diagram.sections, edges, edges[1:], strict=False)
+        for blank in diagram.blanks.get(kelvin, ())
+    ]
+    look = {"facecolor": "#fff4e0", "edgecolor": COLOURS[4], "hatch": "////", "linewidth": 0}
+    axes.add_collection(PolyCollection(boxes, antialiased=False, zorder=1.5, **look))
+    return Patch(label="Not known: no model holds here", **look)
 
 
 def _lines(diagram: "Diagram") -> list[np.ndarray]:
@@ -84,10 +101,7 @@ def _draw(axes: Any, diagram: "Diagram", title: str, **style: Any) -> Line2D:
 def _name_phases(axes: Any, diagram: "Diagram") -> None:
     low, high = min(diagram.sections), max(diagram.sections)
     for name in diagram.stable:
-        spans = [
-            (t, *span[1:]) for t, cut in diagram.sections.items() for span in cut.spans if span[0] == name
-        ]
-        kelvin, start, end = np.transpose(spans)
+        kelvin, start, end = np.transpose(diagram.spans(name))
         room = np.minimum(kelvin - kelvin.min(), kelvin.max() - kelvin) / (high - low)
         wide = (end - start).max() > _NARROW
         best = int(np.argmax(np.minimum(end - start, 0.6 * room) if wide else room))

@@ -37,7 +37,9 @@ def _displaced(atoms: Atoms, repeats: int) -> Phonopy:
 
 
 def _atoms(cell: PhonopyAtoms) -> Atoms:
-    return Atoms(cell.symbols, cell=cell.cell, positions=cell.positions, magmoms=cell.magnetic_moments, pbc=True)
+    return Atoms(
+        cell.symbols, cell=cell.cell, positions=cell.positions, magmoms=cell.magnetic_moments, pbc=True
+    )
 
 
 def supercells(atoms: Atoms, repeats: int) -> list[Atoms]:

@@ -5,17 +5,28 @@ from typing import TYPE_CHECKING
 from hullward.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from hullward.thermo.diagram.phases import AntisitePhase
-    from hullward.thermo.diagram.construction import Diagram
-    from hullward.thermo.diagram.phases import FunctionPhase
+    from hullward.thermo.diagram.construction import Diagram, build_diagram
     from hullward.thermo.diagram.invariants import Invariant
-    from hullward.thermo.diagram.phases import LinePhase
-    from hullward.thermo.diagram.phases import Phase
-    from hullward.thermo.diagram.phases import Solution
-    from hullward.thermo.diagram.phases import Sublattice
-    from hullward.thermo.diagram.construction import build_diagram
+    from hullward.thermo.diagram.phases import (
+        AntisitePhase,
+        FunctionPhase,
+        LinePhase,
+        Phase,
+        Solution,
+        Sublattice,
+    )
 
-__all__ = ['AntisitePhase', 'Diagram', 'FunctionPhase', 'Invariant', 'LinePhase', 'Phase', 'Solution', 'Sublattice', 'build_diagram']
+__all__ = [
+    "AntisitePhase",
+    "Diagram",
+    "FunctionPhase",
+    "Invariant",
+    "LinePhase",
+    "Phase",
+    "Solution",
+    "Sublattice",
+    "build_diagram",
+]
 __getattr__ = on_first_use(
     __name__,
     AntisitePhase="phases",

@@ -1,7 +1,7 @@
 """A diagram from its phases: ties at many temperatures, invariant points, and the errors of both."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +17,10 @@ from hullward.thermo.free_energy.protocol import check_temperatures
 SCAN = 150  # steps in temperature
 PRECISION = 0.01  # K
 BOUNDARY_COLUMNS = ("temperature", "left", "right", "x_left", "x_right", "x_left_error", "x_right_error")
+_PROBES = 101  # compositions across a phase at which its model is asked whether it holds
+
+Holds = Callable[[str, np.ndarray, float], np.ndarray]
+"""Takes a phase's name, compositions (n,) and a temperature, and tells (n,) where its model holds."""
 
 
 class Field(NamedTuple):
@@ -27,14 +31,70 @@ class Field(NamedTuple):
     outline: np.ndarray
 
 
+class Blank(NamedTuple):
+    """From `start` to `end` in x, `phase` would be needed where its model does not hold."""
+
+    start: float
+    end: float
+    phase: str
+
+
+def _blanks(cut: Section, kelvin: float, holds: Holds) -> Iterator[Blank]:
+    sound = []
+    for name, start, end in cut.spans:
+        x = np.linspace(start, end, _PROBES)
+        sound.append(holds(name, x, kelvin))
+        edges = np.flatnonzero(np.diff(sound[-1], prepend=True, append=True)).reshape(-1, 2)
+        yield from (Blank(x[first], x[last - 1], name) for first, last in edges)
+    for tie, left, right in zip(cut.ties, sound, sound[1:], strict=False):
+        if not (left[-1] and right[0]):
+            yield Blank(tie.x_left, tie.x_right, tie.right if left[-1] else tie.left)
+
+
 @dataclass(frozen=True)
 class Diagram:
-    """`sections` by rising temperature in K. `samples` are the diagrams of resampled free energies."""
+    """`sections` by rising temperature in K. `samples` are the diagrams of resampled free energies.
+
+    `blanks` are the stretches of each section where the diagram is not known. Their ties are in `sections`,
+    but not in `fields`, `stable`, `invariants` or `boundaries`.
+    """
 
     elements: tuple[str, str]
     sections: dict[float, Section]
     invariants: list[Invariant]
     samples: Sequence["Diagram"] = field(default=(), repr=False)
+    blanks: Mapping[float, list[Blank]] = field(default_factory=dict, repr=False)
+
+    def is_known(self, kelvin: float, x: float) -> bool:
+        return not any(blank.start <= x <= blank.end for blank in self.blanks.get(kelvin, ()))
+
+    def ties(self, kelvin: float) -> list[Tie]:
+        """The ties of a section that are known."""
+        every = self.sections[kelvin].ties
+        return [tie for tie in every if self.is_known(kelvin, (tie.x_left + tie.x_right) / 2)]
+
+    def spans(self, name: str) -> list[tuple[float, float, float]]:
+        """Each temperature at which the phase is known to be stable, with the x from and to which."""
+        found = []
+        for kelvin, cut in self.sections.items():
+            tied = {x for tie in self.ties(kelvin) for x in tie[2:]}
+            for start, end in (span[1:] for span in cut.spans if span[0] == name):
+                points = (
+                    np.linspace(start, end, _PROBES).tolist() if self.blanks.get(kelvin) else [start, end]
+                )
+                if known := [x for x in points if x in tied or self.is_known(kelvin, x)]:
+                    found.append((kelvin, known[0], known[-1]))
+        return found
+
+    def within(self, holds: Holds) -> "Diagram":
+        """The diagram, blank wherever it would rest on a phase outside the range in which its model holds."""
+        blanks = {kelvin: list(_blanks(cut, kelvin, holds)) for kelvin, cut in self.sections.items()}
+        sound = [
+            point
+            for point in self.invariants
+            if all(holds(name, np.array([x]), point.kelvin)[0] for name, x in point.points)
+        ]
+        return replace(self, invariants=sound, blanks={t: found for t, found in blanks.items() if found})
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -46,7 +106,8 @@ class Diagram:
                 earlier: Sequence[Tie | None] = last.ties
             else:
                 earlier = [counterpart(tie, list(running), SAME_TIE) for tie in now.ties]
-            running = {tie: running[old] if old else [] for tie, old in zip(now.ties, earlier, strict=True)}
+            known, before = self.ties(kelvin), dict(zip(now.ties, earlier, strict=True))
+            running = {tie: running.get(old, []) if (old := before[tie]) else [] for tie in known}
             for tie, rows in running.items():
                 found += [] if rows else [(tie, rows)]
                 rows.append((kelvin, tie.x_left, tie.x_right))
@@ -56,14 +117,15 @@ class Diagram:
     @property
     def stable(self) -> list[str]:
         """The phases that appear."""
-        return list(dict.fromkeys(name for cut in self.sections.values() for name in cut.sequence))
+        names = dict.fromkeys(name for cut in self.sections.values() for name in cut.sequence)
+        return [name for name in names if self.spans(name)]
 
     def boundaries(self) -> list[dict[str, Any]]:
         """`BOUNDARY_COLUMNS` for every tie. An error is the scatter among the samples that have the tie."""
         rows = []
-        for kelvin, cut in self.sections.items():
+        for kelvin in self.sections:
             others = [sample.sections[kelvin].ties for sample in self.samples if kelvin in sample.sections]
-            for tie in cut.ties:
+            for tie in self.ties(kelvin):
                 alike = [found[2:] for ties in others if (found := counterpart(tie, ties, 1.0))]
                 errors = (
                     np.std(alike, axis=0, ddof=1).tolist()

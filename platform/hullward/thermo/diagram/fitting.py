@@ -7,13 +7,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from hullward.errors import InputError
-from hullward.thermo.diagram.construction import Diagram
 from hullward.thermo.diagram.phases import AntisitePhase, LinePhase, Piecewise, Smooth, Solution, Sublattice
 from hullward.thermo.free_energy.defects import Antisite, Defects
 from hullward.thermo.free_energy.results import FreeEnergy, basis, least_squares
 
 LIQUID = "liquid"
-DILUTE = 0.25  # of the atoms; with more antisites than this, their model is a guess
+DILUTE = 0.2  # of a kind of site. With more antisites than this, what one alone costs says little.
+_MILD = 0.25  # eV: with heats of solution below this, two elements on one lattice mix almost at random
+_MARGIN = 1.02  # in temperature, beyond the sampled range
 _SAME_CRYSTAL = 2e-4  # eV/atom
 _HIGHEST_ORDER = 8  # Beyond it, a polynomial swings between evenly spaced mixtures.
 _NEGLIGIBLE = 1e-3  # eV/atom
@@ -183,33 +184,37 @@ class Measurements:
             found[LIQUID] = float(np.abs(self._melt_gibbs(self.melt(), x, kelvin) - values).max())
         return found
 
-    def doubts(self, diagram: Diagram) -> list[str]:
-        """Where the diagram has a phase beyond what was computed of it."""
-        found = []
-        for name in diagram.stable:
-            spans = [
-                (t, *span[1:]) for t, cut in diagram.sections.items() for span in cut.spans if span[0] == name
-            ]
-            outside = [t for t, start, end in spans if not self._is_sampled(name, t, start, end)]
-            if outside:
-                found.append(
-                    f"{name} is stable between {min(outside):.0f} and {max(outside):.0f} K where it was not "
-                    "sampled, so its free energy is extrapolated there"
-                )
-            if name in self.defects and not self._twin(name):
-                furthest = max(abs(x - self.x(self.solids[name])) for span in spans for x in span[1:])
-                if furthest > DILUTE:
-                    found.append(
-                        f"{name} is stable up to {furthest:.0%} away from its composition, "
-                        "but its model comes "
-                        "from single antisites"
-                    )
-        return found
+    def holds(self, name: str, x: np.ndarray, kelvin: float) -> np.ndarray:
+        """(n,) bool: where the phase was sampled at this temperature, and its model holds."""
+        own = [self.solids[n] for n in (name, self._merged(name)) if n and n in self.solids] or self.melts
+        own = sorted(own, key=self.x)
+        at = [self.x(energy) for energy in own]
+        coldest, hottest = (np.interp(x, at, [energy.temperatures[end] for energy in own]) for end in (0, -1))
+        low, high = self._fitted[name].reach(kelvin)
+        return (coldest / _MARGIN <= kelvin) & (kelvin <= hottest * _MARGIN) & (low <= x) & (x <= high)
 
-    def _is_sampled(self, name: str, kelvin: float, start: float, end: float) -> bool:
-        own = [self.solids[n] for n in (name, self._twin(name)) if n and n in self.solids] or self.melts
-        energies = [min(own, key=lambda energy: abs(self.x(energy) - x)) for x in (start, end)]
-        return all(0.98 * g.temperatures[0] <= kelvin <= 1.02 * g.temperatures[-1] for g in energies)
+    @cached_property
+    def _fitted(self) -> dict[str, Fitted]:
+        return {phase.name: phase for phase in self.phases()}
+
+    def shortfall(self, name: str, kelvins: Sequence[float]) -> str:
+        """Why the phase has no place at these temperatures, where its model would make it stable."""
+        where = f"between {min(kelvins):.0f} and {max(kelvins):.0f} K"
+        if name == LIQUID:
+            return (
+                f"The melt is needed {where}, below where it could be sampled. With more steps it stays "
+                "in equilibrium further down"
+            )
+        sampled = self.solids[name].temperatures
+        if min(kelvins) < sampled[0] / _MARGIN or max(kelvins) > sampled[-1] * _MARGIN:
+            return (
+                f"{name} is needed {where}, but it held only from {sampled[0]:.0f} to {sampled[-1]:.0f} K, "
+                "and only near its own composition. Another crystal may be missing"
+            )
+        return (
+            f"{name} would take up more than {DILUTE:.0%} of antisites {where}, which its model of single "
+            "antisites cannot describe. A compound may be missing there"
+        )
 
     def _points(self, melts: Sequence[FreeEnergy]) -> np.ndarray:
         """(3, n): composition, temperature and value."""
@@ -226,7 +231,7 @@ class Measurements:
         if self.regular_ends and 0 < x < 1:
             crowding = [self._crowding(name, sites, host, kelvin) for host in (0, 1)]
             sites = [site._replace(crowding=crowding[site.host]) for site in sites]
-        return AntisitePhase(name, gibbs, sites)
+        return AntisitePhase(name, gibbs, sites, limit=DILUTE)
 
     def _crowding(self, name: str, sites: Sequence[Sublattice], host: int, kelvin: float) -> np.ndarray:
         """(4,), and 0 unless ideal antisites on all sites of `host` would undercut the other element.
@@ -258,10 +263,12 @@ class Measurements:
         near, far = self._gibbs(name, kelvin), self._gibbs(other, kelvin)
         far[0] += 0.0 if twin else swapped - self.defects[other].energy
         excess = _cost(self.defects[name].antisites[0]) - (far - near)
-        if not twin:
-            return Solution(name, np.array([far, near] if side else [near, far]), excess[None])
-        opposite = _cost(self.defects[twin].antisites[0]) - (near - far)
-        return Solution(name, np.array([near, far]), np.array([excess + opposite, excess - opposite]) / 2)
+        # The two dilute limits, at x = 0 and at x = 1.
+        limits = [excess, _cost(self.defects[twin].antisites[0]) - (near - far)] if twin else [excess] * 2
+        ends, (first, second) = ([far, near], limits[::-1]) if side else ([near, far], limits)
+        interactions = np.array([first + second, first - second])[: 1 + bool(twin)] / 2
+        reach = (0.0, 1.0) if self._merged(name) else (1 - DILUTE, 1.0) if side else (0.0, DILUTE)
+        return Solution(name, np.array(ends), interactions, limits=reach)
 
     def _crystals_at(self, x: float) -> list[str]:
         return [name for name, energy in self.solids.items() if self.x(energy) == x and name in self.defects]
@@ -279,8 +286,17 @@ class Measurements:
                 return other
         return None
 
+    def _merged(self, name: str) -> str | None:
+        """The twin, if the two are one phase at all compositions: both limits are known, and both mild."""
+        if (twin := self._twin(name)) is None:
+            return None
+        own, other = self.defects[name], self.defects[twin]
+        gap = other.energy - own.energy
+        heats = own.antisites[0].energy - gap, other.antisites[0].energy + gap
+        return twin if max(map(abs, heats)) <= _MILD else None
+
     def _is_second_twin(self, name: str) -> bool:
-        return self.x(self.solids[name]) == 1 and self._twin(name) is not None
+        return self.x(self.solids[name]) == 1 and self._merged(name) is not None
 
 
 def _equal_entropy(kelvin: np.ndarray, gaps: np.ndarray) -> float | None:

@@ -21,6 +21,9 @@ Curve = tuple[np.ndarray, np.ndarray]
 _ENDS = np.geomspace(1e-10, 1e-5, 30)
 GRID = np.unique(np.concatenate([np.sin(np.linspace(0, np.pi / 2, 1201)) ** 2, _ENDS, 1 - _ENDS]).round(12))
 
+_EDGE = 2e-3  # in x: a tie that ends this near a model's limit is cut short by it
+_FEW = 0.02  # of all atoms: the antisites that a limit may hold back while the model still counts
+
 
 class Phase(Protocol):
     @property
@@ -57,21 +60,33 @@ class LinePhase:
     def curve(self, kelvin: float) -> Curve:
         return np.array([self.x]), np.array([basis(kelvin) @ self.gibbs])
 
+    def reach(self, kelvin: float) -> tuple[float, float]:
+        return 0.0, 1.0
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Redlich–Kister: ideal mixing of `ends` (2, 4), plus x(1 − x) Σ `interactions`[k] (1 − 2x)^k."""
+    """Redlich–Kister: ideal mixing of `ends` (2, 4), plus x(1 − x) Σ `interactions`[k] (1 − 2x)^k.
+
+    The model holds for x within `limits`, and the phase ends there.
+    """
 
     name: str
     ends: np.ndarray
     interactions: np.ndarray
     liquid: bool = False
+    limits: tuple[float, float] = (0.0, 1.0)
 
     def gibbs(self, x: float | np.ndarray, kelvin: float | np.ndarray) -> np.ndarray:
         return self._unmixed(x, kelvin) + units.kB * kelvin * mixing(np.asarray(x))
 
     def curve(self, kelvin: float) -> Curve:
-        return GRID, self._unmixed(GRID, kelvin) + units.kB * kelvin * _GRID_MIXING
+        inside = slice(GRID.searchsorted(self.limits[0]), GRID.searchsorted(self.limits[1], "right"))
+        return GRID[inside], self._unmixed(GRID[inside], kelvin) + units.kB * kelvin * _GRID_MIXING[inside]
+
+    def reach(self, kelvin: float) -> tuple[float, float]:
+        """The compositions between which the model holds."""
+        return self.limits[0] + _EDGE * (self.limits[0] > 0), self.limits[1] - _EDGE * (self.limits[1] < 1)
 
     def coefficients(self, x: float) -> np.ndarray:
         """(4,) of the Gibbs energy at one composition."""
@@ -99,12 +114,16 @@ class Sublattice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AntisitePhase:
-    """A crystal whose antisites mix at random on each sublattice. `gibbs` is that of the perfect crystal."""
+    """A crystal whose antisites mix at random on each sublattice. `gibbs` is that of the perfect crystal.
+
+    The model holds while at most the share `limit` of each sublattice is swapped, and no more ever is.
+    """
 
     name: str
     gibbs: np.ndarray
     sublattices: Sequence[Sublattice]
     liquid: bool = False
+    limit: float = 1.0
 
     @property
     def x(self) -> float:
@@ -112,6 +131,18 @@ class AntisitePhase:
         return sum(sites.share for sites in self.sublattices if sites.host)
 
     def curve(self, kelvin: float) -> Curve:
+        return self._states(kelvin)[:2]
+
+    def reach(self, kelvin: float) -> tuple[float, float]:
+        """The compositions between which the model holds; (1, 0) if the crystal is too disordered at all."""
+        x, _, held_back = self._states(kelvin)
+        if not (free := x[held_back < _FEW]).size:
+            return 1.0, 0.0
+        low, high = (bool(held_back[end]) for end in (0, -1))
+        return free.min() + _EDGE if low else 0.0, free.max() - _EDGE if high else 1.0
+
+    def _states(self, kelvin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By rising x: x, the Gibbs energy, and the antisites per atom that `limit` holds back."""
         thermal, terms = units.kB * kelvin, basis(kelvin)
         shares = np.array([sites.share for sites in self.sublattices])
         gains = np.array([1 - 2 * sites.host for sites in self.sublattices])
@@ -132,10 +163,10 @@ class AntisitePhase:
         rises = np.abs(np.diff(swapped(coarse) @ (gains * shares)))
         arc = np.cumsum(np.append(0, np.sqrt(rises * np.diff(coarse)) + 0.005 * np.diff(coarse).clip(0, 1)))
         fine = np.interp(np.linspace(0, arc[-1], round(250 * arc[-1])), arc, coarse)
-        y = swapped(np.concatenate([[-np.inf], fine, [np.inf]]))
-        return self.x + y @ (gains * shares), terms @ self.gibbs + thermal * (
-            (y * (costs + y * crowding) + mixing(y)) @ shares
-        )
+        wanted = swapped(np.concatenate([[-np.inf], fine, [np.inf]]))
+        y = np.minimum(wanted, self.limit)
+        gibbs = terms @ self.gibbs + thermal * ((y * (costs + y * crowding) + mixing(y)) @ shares)
+        return self.x + y @ (gains * shares), gibbs, (wanted - y) @ shares
 
 
 Smooth = LinePhase | Solution | AntisitePhase
@@ -158,6 +189,9 @@ class Piecewise:
 
     def curve(self, kelvin: float) -> Curve:
         return self.pieces[bisect_right(self.breaks, kelvin)].curve(kelvin)
+
+    def reach(self, kelvin: float) -> tuple[float, float]:
+        return self.pieces[bisect_right(self.breaks, kelvin)].reach(kelvin)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,17 +2,23 @@
 
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from ase import units
 from ase.data import atomic_masses, atomic_numbers
+from numpy.polynomial import Polynomial
 
 from hullward.thermo.diagram.fitting import Fitted
 from hullward.thermo.diagram.phases import LinePhase, Piecewise, Smooth, Solution
+from hullward.thermo.diagram.tangents import lower_hull
 
 JOULES = units.mol / units.J  # J/mol per eV/atom
+_WALL = 1e-3  # eV per site: what the term that ends a phase adds at its limit
 _TERMS = ("", "*T", "*T*LN(T)", "*T**2")
 
 
@@ -34,16 +40,45 @@ def tdb_text(elements: Sequence[str], phases: Sequence[Fitted], low: float, high
     for phase in phases:
         name = tdb_name(phase.name)
         used.append(name if name not in used else f"{name}_{len(used)}")
-        commands += _phase(used[-1], phase, symbols, low, high)
+        commands += _phase(used[-1], phase, symbols, low, high, _overreaches(phase, phases, low, high))
     # The format ends a line at 78 characters.
     wrap = textwrap.TextWrapper(76, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
     return "\n".join([*lines, *(wrap.fill(f"{command} !") for command in commands), ""])
 
 
-def _phase(name: str, phase: Fitted, symbols: list[str], low: float, high: float) -> Iterator[str]:
+def _overreaches(phase: Fitted, phases: Sequence[Fitted], low: float, high: float) -> bool:
+    """Whether the phase would be stable beyond its limit in x, which the format has no words for."""
+    pieces = phase.pieces if isinstance(phase, Piecewise) else [phase]
+    free = [
+        replace(piece, limits=(0.0, 1.0)) if isinstance(piece, Solution) else replace(piece, limit=1.0)
+        for piece in pieces
+        if not isinstance(piece, LinePhase)
+    ]
+    unbounded = Piecewise(phase.breaks if isinstance(phase, Piecewise) else [], free)
+    for kelvin in np.linspace(low, high, 9).tolist() if free else ():
+        x, gibbs = (np.concatenate(c) for c in zip(*(other.curve(kelvin) for other in phases), strict=True))
+        corners, (own_x, own) = lower_hull(x, gibbs), unbounded.curve(kelvin)
+        if (own < np.interp(own_x, x[corners], gibbs[corners]) - _WALL / 10).any():
+            return True
+    return False
+
+
+def _wall(limit: float, sign: int) -> tuple[np.ndarray, np.ndarray]:
+    """`_WALL` (y / limit)^10 as a rise (4,) of the end y = 1, and Redlich–Kister terms (9, 4).
+
+    These are powers of 1 − 2y, times `sign`.
+    """
+    height, constant = _WALL / limit**10, np.array([1.0, 0, 0, 0])
+    terms = Polynomial(np.full(9, -height))(Polynomial([0.5, -0.5 * sign])).coef
+    return height * constant, np.outer(terms, constant)
+
+
+def _phase(
+    name: str, phase: Fitted, symbols: list[str], low: float, high: float, walled: bool
+) -> Iterator[str]:
     breaks, pieces = (phase.breaks, phase.pieces) if isinstance(phase, Piecewise) else ([], [phase])
     limits = np.clip([low, *breaks, high], low, high)
-    models = [_model(piece, symbols) for piece in pieces]
+    models = [_model(piece, symbols, walled) for piece in pieces]
     sites, title = models[0][0], name + ":L" * phase.liquid
     yield f"PHASE {title} % {len(sites)} {' '.join(f'{share:.12f}' for share, _ in sites)}"
     yield f"CONSTITUENT {title} : {' : '.join(held for _, held in sites)} :"
@@ -61,25 +96,36 @@ def _phase(name: str, phase: Fitted, symbols: list[str], low: float, high: float
 
 
 def _model(
-    phase: Smooth, symbols: list[str]
+    phase: Smooth, symbols: list[str], walled: bool
 ) -> tuple[list[tuple[float, str]], dict[tuple[str, int], np.ndarray]]:
     """Each sublattice's share and elements, and the coefficients by constituents and order."""
     both = ",".join(sorted(symbols))
     if isinstance(phase, LinePhase):
         sites = [(share, s) for share, s in zip((1 - phase.x, phase.x), symbols, strict=True) if share]
         return sites, {(":".join(symbol for _, symbol in sites), 0): phase.gibbs}
+    # Odd terms count the elements in alphabetical order.
+    sign = 1 if symbols == sorted(symbols) else -1
+
+    def mixture(ends: Any, terms: Any, host: int, limit: float) -> dict[tuple[str, int], np.ndarray]:
+        found: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(4))
+        found |= {(symbol, 0): end for symbol, end in zip(symbols, ends, strict=True)}
+        found |= {(both, k): sign**k * row for k, row in enumerate(terms)}
+        if walled:
+            rise, more = _wall(limit, sign * (1 - 2 * host))
+            for key, row in [((symbols[1 - host], 0), rise), *(((both, k), r) for k, r in enumerate(more))]:
+                found[key] = found[key] + row
+        return found
+
     if isinstance(phase, Solution):
-        parameters = {(symbol, 0): end for symbol, end in zip(symbols, phase.ends, strict=True)}
-        # Odd terms count the elements in alphabetical order.
-        sign = 1 if symbols == sorted(symbols) else -1
-        parameters |= {(both, k): sign**k * row for k, row in enumerate(phase.interactions)}
-        return [(1.0, both)], parameters
+        start, end = phase.limits
+        return [(1.0, both)], mixture(phase.ends, phase.interactions, int(start > 0), end - start)
     parameters = {}
     for index, (share, host, cost, crowding) in enumerate(phase.sublattices):
-        held = {s: phase.gibbs + (element != host) * (cost + crowding) for element, s in enumerate(symbols)}
-        held |= {both: -crowding} if crowding.any() else {}
+        ends = [phase.gibbs + (element != host) * (cost + crowding) for element in (0, 1)]
         # With * for "any element", n sublattices need 2n parameters instead of 2^n end members.
-        for own, gibbs in held.items():
+        for (own, order), gibbs in mixture(
+            ends, [-crowding] * int(crowding.any()), host, phase.limit
+        ).items():
             constituents = (own if other == index else "*" for other in range(len(phase.sublattices)))
-            parameters[":".join(constituents), 0] = share * gibbs
+            parameters[":".join(constituents), order] = share * gibbs
     return [(sublattice.share, both) for sublattice in phase.sublattices], parameters

@@ -74,12 +74,16 @@ class Assessment:
             self.rejected = [name for name in alone if name in rejected]
             self.left_out = [name for name in alone if without(name)]
             # An ordered phase stands for its disordered one too, unless it is left out.
-            self.names: list[str] = filter_phases(database, components, {*alone} - {*rejected, *self.left_out})
+            self.names: list[str] = filter_phases(
+                database, components, {*alone} - {*rejected, *self.left_out}
+            )
             if not self.names:
                 raise InputError(f"{path} has no phase of {' and '.join(elements)} left")
             models = {name: Model(database, components, name) for name in self.names}
             for name, model in models.items():
-                if unknown := [s for s in model.GM.free_symbols if not isinstance(s, variables.StateVariable)]:
+                if unknown := [
+                    s for s in model.GM.free_symbols if not isinstance(s, variables.StateVariable)
+                ]:
                     raise InputError(
                         f"{path}: the phase {name} uses {min(map(str, unknown))}, which is not defined. "
                         "Define it, or leave the phase out"

@@ -55,7 +55,10 @@ def antisites(
     other = {elements[0]: elements[1], elements[1]: elements[0]}
     cell = standard_cell(crystal)
     # The supercell starts with the atoms of the cell.
-    orbits, perfect = symmetry(cell, RELAXED).crystallographic_orbits, cell.repeat(repeats(cell, size).tolist())
+    orbits, perfect = (
+        symmetry(cell, RELAXED).crystallographic_orbits,
+        cell.repeat(repeats(cell, size).tolist()),
+    )
     forces = dynamics(perfect)
     perfect, energy = at_rest(forces, perfect)
     stiffness = log_stiffness(forces, perfect) if vibrations else math.nan

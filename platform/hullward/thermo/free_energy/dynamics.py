@@ -12,6 +12,7 @@ import numpy as np
 from ase import Atoms, units
 
 from hullward.crystals.forces import Forces
+from hullward.crystals.pairs import near_pairs
 from hullward.thermo.free_energy.results import Rejected
 
 STEP = 0.25  # radians of an atom's vibration; about 6 fs for aluminium
@@ -123,4 +124,17 @@ class Langevin:
         self.now = self.forces(self.positions, self.cell)
         # No bound atom feels 1,000 eV/Å; one more step would throw it across the cell.
         if not (math.isfinite(self.now.energy) and np.abs(self.now.forces).max() < 1e3):
-            raise Rejected("unstable", f"the potential broke down at {self.kelvin:.0f} K", self.kelvin)
+            raise Rejected("collapsed", self._breakdown(), self.kelvin)
+
+    def _breakdown(self) -> str:
+        first, second, vectors = near_pairs(self.atoms, self.spacing)
+        message = f"the potential broke down at {self.kelvin:.0f} K"
+        if not len(vectors):
+            return message
+        distances = np.linalg.norm(vectors, axis=1)
+        pair = self.atoms.symbols[[first[distances.argmin()], second[distances.argmin()]]]
+        return (
+            f"{message}, where atoms of {' and '.join(sorted(pair.species()))} came within {distances.min():.2f} Å. "
+            "It does not keep close atoms apart: fit it to more structures with short distances, such as "
+            "hot melts and compressed cells"
+        )

@@ -45,7 +45,7 @@ def solid_free_energy(
             state.run(_settling(protocol))
             return _integrate(state, lambda: CrystalWatch(atoms), False, protocol, observe)
         except Rejected as failure:
-            if failure.cause == "dissipation":
+            if failure.cause in ("dissipation", "collapsed"):
                 raise
             failures.append(failure)
     raise failures[0]
@@ -85,6 +85,10 @@ def fluid_cell(
     lattice = Atoms(symbols, scaled_positions=sites, cell=[edge] * 3, pbc=True)
     state = Langevin(UhlenbeckFord(size, edge, kelvin), lattice, kelvin, rng)
     state.run(300)
+    # Its closest pairs are closer than a melt's, and could fall into a hole of a fitted potential.
+    state.use(UhlenbeckFord(size, edge, kelvin, 8 * STRENGTH))
+    state.tune()
+    state.run(60)
     return state.atoms
 
 
@@ -139,7 +143,7 @@ def _integrate(
             try:
                 work = sweep(fork(watched=True), end, protocol)
             except Rejected as failure:
-                end = _retreat(failure, state.kelvin, end)
+                failed, end = failure, _retreat(failure, state.kelvin, end)
                 notes.append(f"A sweep was discarded, as {failure}. The range ends at {end:.0f} K")
                 continue
             for segment, kelvin in enumerate(np.geomspace(state.kelvin, end, SEGMENTS + 1)[1:].tolist(), 1):
@@ -148,9 +152,7 @@ def _integrate(
             dissipations.append(work.dissipation)
             break
     if len(paths) == 1 and protocol.low < protocol.high:
-        raise Rejected(
-            "frozen" if liquid else "melted", f"it holds at {state.kelvin:.0f} K only. {notes[-1]}"
-        )
+        raise Rejected(failed.cause, f"it holds at {state.kelvin:.0f} K only: {failed}", failed.kelvin)
     temperatures = np.array(sorted(paths))
     weights = units.kB * np.array([t * np.isin(range(len(pieces)), paths[t]) for t in temperatures.tolist()])
     # Momenta give 3/2. A finite cell has degrees of its own, and a crystal lacks those of its centre.
@@ -177,7 +179,7 @@ def _switch_melt(start: Langevin, ideal: UhlenbeckFord, protocol: Protocol) -> W
     try:
         return switch(copy.copy(start), ideal, protocol)
     except Rejected as failure:
-        if failure.cause != "unstable":
+        if failure.cause != "collapsed":
             raise
     stiff = UhlenbeckFord(len(start.numbers), start.cell[0, 0], start.kelvin, 2 * STRENGTH)
     first = switch(start, stiff, protocol)

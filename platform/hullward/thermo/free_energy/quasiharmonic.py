@@ -1,6 +1,5 @@
 """A quick Gibbs energy for crystals: harmonic phonons at several volumes."""
 
-
 import numpy as np
 from ase import Atoms, units
 

@@ -57,7 +57,7 @@ class LiquidWatch:
     def __call__(self, state: Langevin) -> None:
         where, fractional = f"at {state.kelvin:.0f} K", state.fractional
         if state.spacing > MAX_SWELLING * self._spacing:
-            raise Rejected("unstable", f"it boiled {where}", state.kelvin)
+            raise Rejected("unstable", f"it boiled {where}. Lower the highest temperature", state.kelvin)
         if highest_peak(fractional) > max(BRAGG_SHARE * len(fractional), BRAGG_FLOOR):
             raise Rejected("frozen", f"it crystallised {where}", state.kelvin)
         if len(self._earlier) == self._earlier.maxlen:

@@ -1,0 +1,68 @@
+"""Which phases a diagram computes, and which failures it can bear."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from hullward.crystals.formulas import write_formula
+from hullward.crystals.phases import NamedPhase, crystal, distinct, element_crystal, melt
+from hullward.errors import HullwardError, InputError
+from hullward.thermo.diagram.fitting import LIQUID
+from hullward.thermo.diagram.tdb_export import tdb_name
+from hullward.thermo.free_energy.results import Rejected
+
+
+def crystals_of(elements: Sequence[str], given: Sequence[NamedPhase]) -> list[NamedPhase]:
+    """The elements' ground states and the given crystals. One on an element's own lattice replaces it."""
+    for phase in given:
+        if phase.atoms is None or phase.name.lower().startswith(LIQUID):
+            raise InputError(f"{phase.name}: the melt is always there, and its name is taken")
+        if foreign := phase.fractions.keys() - set(elements):
+            raise InputError(f"{phase.name} holds {min(foreign)}, which is not in {'-'.join(elements)}")
+    lattices = {crystal(phase.atoms).name for phase in given if phase.atoms}
+    defaults = []
+    for symbol in elements:
+        try:
+            defaults.append(crystal(element_crystal(symbol)))
+        except InputError:
+            if not any(phase.fractions.keys() == {symbol} for phase in given):
+                raise InputError(f"no ground state of {symbol} is known. Give a crystal of it") from None
+    return distinct([*(phase for phase in defaults if phase.name not in lattices), *given])
+
+
+def melts_of(elements: Sequence[str], mixtures: int) -> list[NamedPhase]:
+    """The pure melts, and so many mixtures between them."""
+    parts = mixtures + 1
+    every = ({elements[0]: parts - step, elements[1]: step} for step in range(parts + 1))
+    return [
+        melt(m, f"{LIQUID} {write_formula((s, round(n / parts, 3)) for s, n in m.items() if n)}")
+        for m in every
+    ]
+
+
+def among(name: str, names: Collection[str]) -> bool:
+    """Whatever the letter case, and under the name that an exported model gives it too."""
+    return any(name.lower() == other.lower() or tdb_name(name) == other for other in names) or (
+        name.isupper() and name in map(tdb_name, names)
+    )
+
+
+def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected]) -> None:
+    """Raise an error if no diagram can be drawn without the `rejected` among these phases.
+
+    A crystal that melts or transforms at every temperature is not stable, and the diagram does without it,
+    as long as its element has another. A melt must be there, and a failure of the method proves nothing.
+    """
+    for phase in phases:
+        if (failure := rejected.get(phase.name)) is None:
+            continue
+        if phase.atoms is None or failure.cause in ("dissipation", "collapsed"):
+            advice = ". Raise the highest temperature" * (failure.cause == "frozen")
+            raise HullwardError(f"{phase.name} has no free energy: {failure}{advice}")
+        own = [p.name for p in phases if p.atoms is not None and p.fractions == phase.fractions]
+        if len(phase.fractions) == 1 and rejected.keys() >= set(own):
+            (symbol,) = phase.fractions
+            causes = "; ".join(f"{name}: {rejected[name]}" for name in own)
+            raise HullwardError(
+                f"no crystal of {symbol} holds ({causes}). Start at a lower temperature, or add another "
+                f"lattice, such as {symbol}:{'fcc' if f'{symbol}_bcc' in own else 'bcc'}. If {symbol} is "
+                f"liquid at all these temperatures, leave out {' and '.join(own)}"
+            )

@@ -1,0 +1,41 @@
+"""The settings of a diagram's models."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hullward.errors import InputError
+
+FIRST_MIXTURES, MAX_MIXTURES = 3, 19
+
+
+@dataclass(frozen=True)
+class Modelling:
+    """The melt is computed at `mixtures` even steps, and fitted up to the term `melt_order`.
+
+    With no order, it follows from the free energies. With neither, the steps are also halved, from 3
+    mixtures to 7 and 15, until the melt has fewer terms than mixtures.
+    """
+
+    mixtures: int | None = field(
+        default=None,
+        metadata={"help": "Melts between the pure ones.  [default: 3, and more if the fit needs them]"},
+    )
+    melt_order: int | None = field(
+        default=None,
+        metadata={"help": "Of Redlich–Kister; 0 is regular.  [default: the lowest from 1 that fits]"},
+    )
+    defects: Literal["harmonic", "enthalpy", "none"] = field(
+        default="harmonic",
+        metadata={"help": "Antisites with their vibrational entropy, without it, or line phases."},
+    )
+    defect_atoms: int = field(default=200, metadata={"help": "About this many per antisite."})
+    samples: int = field(default=32, metadata={"help": "Diagrams for the errors."})
+
+    def __post_init__(self) -> None:
+        order = 1 if self.melt_order is None else self.melt_order
+        if not 0 <= order < (FIRST_MIXTURES if self.mixtures is None else self.mixtures) <= MAX_MIXTURES:
+            raise InputError(f"a melt of order {order} needs {order + 1} to {MAX_MIXTURES} mixtures")
+        if self.defects not in ("harmonic", "enthalpy", "none") or not 16 <= self.defect_atoms <= 3000:
+            raise InputError("defects are harmonic, enthalpy or none, in cells of 16 to 3,000 atoms")
+        if not 0 <= self.samples <= 1000:
+            raise InputError(f"samples must lie between 0 and 1,000, not {self.samples}")

@@ -1,0 +1,48 @@
+"""The free energy of a named phase: by dynamics, with the potential's grades watched."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from ase import Atoms
+
+from hullward.crystals.forces import Dynamics, Evaluation, Forces
+from hullward.crystals.phases import NamedPhase, melt_volume
+from hullward.progress import progress
+from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Langevin
+from hullward.thermo.free_energy.integration import liquid_free_energy, solid_free_energy
+from hullward.thermo.free_energy.protocol import Protocol
+from hullward.thermo.free_energy.results import FreeEnergy
+
+MAX_GRADE = 10.0
+_GRADE_EVERY = 5 * WATCH_EVERY
+
+Grades = Callable[[Sequence[Atoms]], np.ndarray | None]
+
+
+def sampled_free_energy(
+    dynamics: Dynamics, grades: Grades, phase: NamedPhase, protocol: Protocol, seed: int
+) -> FreeEnergy:
+    """G(T) of a crystal or a melt from an engine's `dynamics`, with the highest of its `grades` on the way."""
+    met: list[float] = []
+
+    def observe(state: Langevin) -> None:
+        if state.count % _GRADE_EVERY == 0 and (found := grades([state.atoms])) is not None:
+            met.append(float(found[0]))
+
+    def counting(atoms: Atoms) -> Forces:
+        forces = dynamics(atoms)
+
+        def counted(positions: np.ndarray, cell: np.ndarray) -> Evaluation:
+            bar.update()
+            return forces(positions, cell)
+
+        return counted
+
+    with progress(None, "Dynamics", unit="step") as bar:
+        if phase.atoms is None:
+            volume = melt_volume(phase.fractions)
+            energy = liquid_free_energy(counting, phase.fractions, volume, protocol, seed, observe)
+        else:
+            energy = solid_free_energy(counting, phase.atoms, protocol, seed, observe)
+    return replace(energy, grade=max(met, default=None))
