@@ -1,291 +1,300 @@
 """A binary diagram from a potential: a job per free energy and per crystal's antisites, then the fit."""
 
-import json
+import functools
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jobflow import Flow, Maker, Response, job
+from jobflow import Flow, Job, Maker, Response, job
+from pydantic import BaseModel
 
-from hullward.crystals.formulas import write_formula
-from hullward.db.structures import load_structures
-from hullward.errors import HullwardError, InputError
-from hullward.files import write_atomically
-from hullward.flows.figures import write_figure
-from hullward.flows.free_energy import FreeEnergyMaker, Outcomes, cached, result_values
-from hullward.flows.free_energy_phases import PhaseRequest, distinct, element_crystal, liquid, solid
-from hullward.flows.free_energy_potentials import StoredPotential, load_model
-from hullward.io.tables import write_table
-from hullward.plots.diagram import diagram_figure
-from hullward.plots.page import render_page
+from hullward.crystals.formulas import parse_elements
+from hullward.crystals.phases import NamedPhase
+from hullward.db import cache, store
+from hullward.db.calculations import save_engine
+from hullward.db.free_energies import Outcomes, cached_antisites
+from hullward.engines import Engine
+from hullward.errors import InputError
+from hullward.flows.free_energy import (
+    FreeEnergyMaker,
+    Phases,
+    Potential,
+    StoredPhase,
+    carried_phases,
+    engine_of,
+    folder_name,
+    given_phases,
+    on_engine,
+    write_free_energies,
+)
+from hullward.flows.outputs import Output
+from hullward.plots.report import reporting
 from hullward.progress import log
-from hullward.thermo.diagram import Diagram, build_diagram
-from hullward.thermo.diagram.construction import BOUNDARY_COLUMNS
+from hullward.schemas.studies.phases import Antisites, Boundary, InvariantPoint, PhaseDiagram, StudiedPhase
+from hullward.thermo.diagram.construction import BOUNDARY_COLUMNS, Diagram, build_diagram
 from hullward.thermo.diagram.fitting import LIQUID, Measurements
-from hullward.thermo.diagram.tdb_export import tdb_name, tdb_text
-from hullward.thermo.diagram.tdb_import import read_tdb
-from hullward.thermo.free_energy.defects import Defects, antisites
+from hullward.thermo.diagram.invariants import INVARIANT_COLUMNS
+from hullward.thermo.diagram.selection import check_failures, crystals_of, melts_of, omissions
+from hullward.thermo.diagram.settings import FIRST_MIXTURES, MAX_MIXTURES, Modelling
+from hullward.thermo.diagram.tdb_export import among, tdb_text
+from hullward.thermo.diagram.tdb_import import Assessment, read_tdb
+from hullward.thermo.free_energy.defects import antisites
+from hullward.thermo.free_energy.phases import grade_warnings, overview
 
-INVARIANT_COLUMNS = ("source", "kind", "reaction", "temperature", "error", "support", "compositions")
-MAX_MISFIT = 2e-3  # eV/atom
-FIRST_MIXTURES, MAX_MIXTURES = 3, 19
+# The fields of a `StudiedPhase`.
+Computed = dict[str, str]
+
+
+class DiagramOutput(Output):
+    """`summary` is what `summary.json` holds. `report` is the page, if the flow was given a folder."""
+
+    document = PhaseDiagram
+    stable: list[str]
+    complete: bool
+    summary: dict[str, Any]
+    report: str | None = None
+
+
+class Request(BaseModel):
+    """What a diagram's jobs share besides the Maker. Paths are absolute."""
+
+    elements: list[str]
+    tdb: list[str] = []
+    without: list[str] = []
+    out: str | None = None
+
+    def assessments(self) -> dict[str, Assessment]:
+        """The TDB files by their titles."""
+        names = [Path(file).name for file in self.tdb]
+        return {
+            name if names.count(name) == 1 else file: read_tdb(Path(file), self.elements, self.without)
+            for name, file in zip(names, self.tdb, strict=True)
+        }
 
 
 @dataclass
 class DiagramMaker(Maker):
-    """The melt is computed at `mixtures` even steps, and fitted up to the term `melt_order`.
+    """A temperature–composition diagram of two elements.
 
-    With no order, it follows from the free energies. With neither, the steps are also halved, from 3
-    mixtures to 7 and 15, until the melt has fewer terms than mixtures.
-
-    `defects` is "harmonic", "enthalpy" (ideal antisites with no vibrational entropy) or "none" (line
-    phases), in cells of about `defect_atoms`. `samples` diagrams are drawn within the errors.
+    Args:
+        energies: How each phase's free energy is computed, and between which temperatures.
+        modelling: How the melt and the crystals are described at other compositions.
     """
 
     name: str = "diagram"
     energies: FreeEnergyMaker = field(default_factory=FreeEnergyMaker)
-    mixtures: int | None = None
-    melt_order: int | None = None
-    defects: str = "harmonic"
-    defect_atoms: int = 200
-    samples: int = 32
+    modelling: Modelling = field(default_factory=Modelling)
 
     def make(
         self,
-        elements: Sequence[str],
-        potential: StoredPotential | None,
-        solids: Sequence[PhaseRequest],
-        out: Path,
-        tdb: Sequence[Path] = (),
+        elements: str | Sequence[str],
+        potential: Potential | None = None,
+        solids: Phases = (),
+        out: Path | str | None = None,
+        tdb: Sequence[Path | str] = (),
         without: Collection[str] = (),
     ) -> Flow:
-        """The elements' ground states join `solids`. With no potential, the first of `tdb` is the diagram.
+        """A flow whose output is a `DiagramOutput`.
 
-        The phases named in `without` are left out of every diagram. The flow's output is the summary.
+        Args:
+            elements: As in "Al-Mg". x is the atom fraction of the second.
+            potential: An engine, a potential's name or file, or the output of a job that fits one.
+            solids: Crystals besides the elements' ground states, such as the output of ASSYST.
+            out: A folder for the report.
+            tdb: CALPHAD files to draw over the diagram. With no potential, the first is the diagram.
+            without: Names of phases to leave out of every diagram.
         """
-        self._check(elements, potential, tdb)
-        crystals = self._crystals(elements, solids) if potential else []
-        # Now, so that a bad file or name shows before hours of work.
-        known = [phase.name for file in tdb for phase in read_tdb(file, elements)]
-        known += [LIQUID, *(phase["name"] for phase in crystals)] if potential else []
-        if unknown := [name for name in without if not _among(name, known)]:
-            raise InputError(f"there is no phase {unknown[0]!r} to leave out. There are: {', '.join(known)}")
-        crystals = [phase for phase in crystals if not _among(phase["name"], without)]
-        energies, defects = {}, {}
-        if potential:
-            for side in elements:
-                if _among(LIQUID, without) and not any(p["fractions"].keys() == {side} for p in crystals):
-                    raise InputError(f"no phase of pure {side} is left")
-            melts = [] if _among(LIQUID, without) else _melts(elements, self.mixtures or FIRST_MIXTURES)
-            energies = {phase["name"]: self.energies.one(potential, phase) for phase in (*crystals, *melts)}
-            for phase in crystals if self.defects != "none" else ():
-                defects[phase["name"]] = antisite_job(
-                    potential,
-                    phase["structure"],
-                    sorted(elements),
-                    self.defect_atoms,
-                    self.defects == "harmonic",
-                )
-        report = write_diagram(
-            list(elements),
-            potential and potential["name"],
-            [[name, one.output] for name, one in energies.items()],
-            [[name, one.output] for name, one in defects.items()],
-            [str(file.absolute()) for file in tdb],
-            sorted(without),
-            self,
-            str(out.absolute()),
-            potential if self.mixtures is None and self.melt_order is None else None,
-        )
-        return Flow([*energies.values(), *defects.values(), report], output=report.output, name=self.name)
-
-    def _check(self, elements: Sequence[str], potential: StoredPotential | None, tdb: Sequence[Path]) -> None:
-        if len(elements) != 2:
-            raise InputError(f"a diagram is of two elements, as in Al-Mg, not of {len(elements)}")
-        if not potential and not tdb:
-            raise InputError("give a --potential, a --tdb file, or both")
-        if self.energies.protocol.high < 1.05 * self.energies.protocol.low:
+        symbols, protocol = list(parse_elements(elements)), self.energies.protocol
+        if len(symbols) != 2:
+            raise InputError(f"a diagram is of two elements, as in Al-Mg, not of {len(symbols)}")
+        if potential is None and not tdb:
+            raise InputError("a diagram needs a potential, a TDB file, or both")
+        if protocol.high < 1.05 * protocol.low:
             raise InputError("a diagram needs a range of temperatures")
-        order = 1 if self.melt_order is None else self.melt_order
-        if not 0 <= order < (FIRST_MIXTURES if self.mixtures is None else self.mixtures) <= MAX_MIXTURES:
-            raise InputError(f"a melt of order {order} needs {order + 1} to {MAX_MIXTURES} mixtures")
-        if self.defects not in ("harmonic", "enthalpy", "none") or not 16 <= self.defect_atoms <= 3000:
-            raise InputError("defects are harmonic, enthalpy or none, in cells of 16 to 3,000 atoms")
+        if self.energies.quantum:
+            raise InputError("a diagram's crystals must be classical, as its melt is")
+        files = [str(Path(file).absolute()) for file in tdb]
+        request = Request(elements=symbols, tdb=files, without=sorted(without), out=folder_name(out))
+        plan = plan_diagram(self, request, potential, carried_phases(solids))
+        return Flow([plan], output=plan.output, name=self.name)
 
-    def _crystals(self, elements: Sequence[str], solids: Sequence[PhaseRequest]) -> list[PhaseRequest]:
-        for phase in solids:
-            if "structure" not in phase or phase["name"].lower().startswith(LIQUID):
-                raise InputError(f"{phase['name']}: the melt is always there, and its name is taken")
-            if foreign := phase["fractions"].keys() - set(elements):
-                raise InputError(
-                    f"{phase['name']} holds {min(foreign)}, which is not in {'-'.join(elements)}"
-                )
-        # A given crystal on an element's own lattice stands in for its ground state.
-        given = {solid(atoms)["name"] for atoms in load_structures(phase["structure"] for phase in solids)}
-        defaults = []
-        for symbol in elements:
-            try:
-                defaults.append(solid(element_crystal(symbol)))
-            except InputError:
-                if not any(phase["fractions"].keys() == {symbol} for phase in solids):
-                    raise InputError(f"give a crystal of {symbol} with --phase") from None
-        return distinct([*(phase for phase in defaults if phase["name"] not in given), *solids])
+    def phases(self, request: Request, solids: Sequence[NamedPhase] | None) -> list[NamedPhase]:
+        """The crystals and melts to compute; none if `solids` is None. A bad file or name raises an error."""
+        crystals = [] if solids is None else crystals_of(request.elements, solids)
+        known = [name for file in request.assessments().values() for name in file.every_name]
+        known += [LIQUID, *(phase.name for phase in crystals)] if crystals else []
+        if unknown := [name for name in request.without if not among(name, known)]:
+            raise InputError(f"there is no phase {unknown[0]!r} to leave out. There are: {', '.join(known)}")
+        if not crystals:
+            return []
+        kept = [phase for phase in crystals if not among(phase.name, request.without)]
+        if not among(LIQUID, request.without):
+            kept += melts_of(request.elements, self.modelling.mixtures or FIRST_MIXTURES)
+        for symbol in request.elements:
+            if not any(phase.fractions.keys() == {symbol} for phase in kept):
+                raise InputError(f"no phase of pure {symbol} is left")
+        return kept
 
 
-def _melts(elements: Sequence[str], count: int) -> list[PhaseRequest]:
-    """The pure melts and `count` mixtures between them."""
-    parts = count + 1
-    mixtures = ({elements[0]: parts - step, elements[1]: step} for step in range(parts + 1))
-    return [
-        liquid(m, f"{LIQUID} {write_formula((s, round(n / parts, 3)) for s, n in m.items() if n)}")
-        for m in mixtures
+@job
+def plan_diagram(
+    maker: DiagramMaker, request: Request, potential: Potential | None, solids: list[Any]
+) -> Response:
+    engine = None if potential is None else engine_of(potential, request.elements)
+    phases = maker.phases(request, given_phases(solids) if engine else None)
+    return _computing(maker, request, engine, phases, [])
+
+
+def _computing(
+    maker: DiagramMaker, request: Request, engine: Engine | None, phases: list[NamedPhase], done: list[Any]
+) -> Response:
+    """The jobs for `phases`, and then the report. An element's crystals share a job, which can stop all."""
+    groups: dict[str, list[StoredPhase]] = {}
+    for phase in sorted(phases, key=lambda phase: (len(phase.fractions), phase.atoms is None)):
+        of_element = phase.atoms is not None and len(phase.fractions) == 1
+        groups.setdefault(f":{min(phase.fractions)}" if of_element else phase.name, []).append(
+            StoredPhase.of(phase)
+        )
+    jobs: list[Job] = [
+        on_engine(phase_job(maker, request.elements, engine, group)) for group in groups.values()
     ]
+    report = report_diagram(maker, request, engine, [*done, *(one.output for one in jobs)])
+    return Response(replace=Flow([*jobs, report], output=report.output))
 
 
-def _among(name: str, names: Collection[str]) -> bool:
-    """Whatever the letter case, and under the name that an exported model gives it too."""
-    return any(name.lower() == other.lower() or tdb_name(name) == other for other in names) or (
-        name.isupper() and name in map(tdb_name, names)
+@job
+def phase_job(
+    maker: DiagramMaker, elements: list[str], engine: Engine, phases: list[StoredPhase]
+) -> list[Computed]:
+    """The free energies, and the antisites of each crystal that holds."""
+    found = []
+    for phase in phases:
+        energy = maker.energies.compute(engine, phase)
+        found.append({"name": phase.name, "free_energy": energy.id})
+        if phase.structure and not energy.rejected and maker.modelling.defects != "none":
+            found[-1]["antisites"] = _antisites(maker.modelling, sorted(elements), engine, phase).id
+    outcomes = Outcomes.load([StudiedPhase(**one) for one in found])
+    check_failures([phase.load() for phase in phases], outcomes.rejected)
+    return found
+
+
+def _antisites(modelling: Modelling, elements: list[str], engine: Engine, phase: StoredPhase) -> Antisites:
+    size, vibrations, crystal = modelling.defect_atoms, modelling.defects == "harmonic", phase.load().atoms
+    assert crystal
+    inputs = {"structure": phase.structure, "elements": elements, "atoms": size, "vibrations": vibrations}
+    return cached_antisites(
+        Antisites(method=save_engine(engine), **inputs),
+        lambda: antisites(engine.dynamics, crystal, (elements[0], elements[1]), size, vibrations),
     )
 
 
 @job
-def antisite_job(
-    potential: StoredPotential, structure: str, elements: list[str], size: int, vibrations: bool
-) -> str:
-    crystal, pair = next(load_structures([structure])), (elements[0], elements[1])
-
-    def compute() -> dict[str, Any]:
-        return antisites(load_model(potential), crystal, pair, size, vibrations).to_plain()
-
-    inputs = {"structure": structure, "elements": elements, "atoms": size, "vibrations": vibrations}
-    if vibrations and len(crystal.symbols.species()) > 1:
-        # A stored result without `Defects.filled` does not serve this model of a compound.
-        inputs["filled"] = True
-    return cached("antisites", potential, inputs, compute)
-
-
-def _measurements(
-    elements: list[str],
-    outcomes: Outcomes,
-    defects: list[list[str]],
-    maker: DiagramMaker,
-    warnings: list[str],
-) -> Measurements:
-    """A crystal that does not hold together has no place in the diagram.
-
-    Any other failure leaves no diagram.
-    """
-    for name, (cause, message) in outcomes.rejected.items():
-        if name.startswith(LIQUID) or cause == "dissipation":
-            advice = {
-                "frozen": ". Raise the highest temperature",
-                "unstable": ". Lower the highest temperature",
-            }
-            raise HullwardError(f"{name} has no free energy: {message}{advice.get(cause, '')}")
-        warnings.append(f"{name} is left out: {message}")
-    solids = {name: energy for name, energy in outcomes.energies.items() if not energy.liquid}
-    found = {}
-    for name, result in defects:
-        values = result_values(result)
-        if name in solids and "rejected" in values:
-            warnings.append(f"{name} is a line phase, as its antisites failed: {values['message']}")
-        elif name in solids:
-            found[name] = Defects.from_plain(values)
-            warnings += [f"In {name}, {note}" for note in found[name].notes]
-    melts = [energy for energy in outcomes.energies.values() if energy.liquid]
-    pair = elements[0], elements[1]
-    return Measurements(
-        pair, solids, melts, found, maker.melt_order, regular_ends=maker.defects == "harmonic"
+def report_diagram(
+    maker: DiagramMaker, request: Request, engine: Engine | None, results: list[list[Computed]]
+) -> DiagramOutput | Response:
+    """Fit and draw the diagram; but first compute more mixtures if the melt needs them."""
+    phases = [StudiedPhase(**one) for group in results for one in group]
+    outcomes, modelling = Outcomes.load(phases), maker.modelling
+    model = (
+        Measurements.of(request.elements, outcomes.energies, outcomes.defects, modelling) if engine else None
     )
+    free = modelling.mixtures is None and modelling.melt_order is None
+    if free and model and model.needs_mixtures and (finer := 2 * len(model.melts) - 3) <= MAX_MIXTURES:
+        log.info("The melt needs %d terms, and gets %d mixtures", model.melt_order + 1, finer)
+        return _computing(maker, request, engine, melts_of(request.elements, finer)[1::2], results)
+    return _Drawing(maker, request, engine, phases, outcomes, model).output()
 
 
-@job
-def write_diagram(
-    elements: list[str],
-    potential: str | None,
-    energies: list[list[str]],
-    defects: list[list[str]],
-    tdb: list[str],
-    without: list[str],
-    maker: DiagramMaker,
-    out: str,
-    refine_with: StoredPotential | None = None,
-) -> dict[str, Any] | Response:
-    """Given `refine_with`, it first computes more mixtures with that potential if the melt needs them."""
-    folder, low, high = Path(out), maker.energies.low, maker.energies.high
-    outcomes = Outcomes.load(dict(energies))
-    diagrams, warnings, misfits = {}, list(outcomes.warnings), {}
-    melt_order = None
-    if potential:
-        model = _measurements(elements, outcomes, defects, maker, warnings)
-        finer = 2 * len(model.melts) - 3
-        if refine_with and model.needs_mixtures and finer <= MAX_MIXTURES:
-            log.info("The melt needs %d terms, and gets %d mixtures", model.melt_order + 1, finer)
-            melts = _melts(elements, finer)
-            jobs = {phase["name"]: maker.energies.one(refine_with, phase) for phase in melts[1::2]}
-            results = dict(energies) | {name: one.output for name, one in jobs.items()}
-            names = [*(name for name in results if not name.startswith(LIQUID)), *(m["name"] for m in melts)]
-            every = [[name, results[name]] for name in names]
-            report = write_diagram(elements, potential, every, defects, tdb, without, maker, out, refine_with)
-            return Response(replace=Flow([*jobs.values(), report], output=report.output))
-        melt_order = model.melt_order if model.melts else None
-        phases, misfits = model.phases(), model.misfits()
-        samples = model.samples(maker.samples, maker.energies.seed)
-        diagrams[potential] = build_diagram(elements, phases, low, high, samples)
-        warnings += model.doubts(diagrams[potential])
-        warnings += [
-            f"The model of {name} misses its free energies by up to {1000 * misfit:.1f} meV/atom"
-            for name, misfit in misfits.items()
-            if misfit > MAX_MISFIT
-        ]
-        comment = f"{'-'.join(elements)} from the potential {potential}, fitted by hullward."
-        write_atomically(folder / "model.tdb", tdb_text(elements, phases, low, high, comment))
-        outcomes.write(folder / "free_energies.csv")
-        rows = [
-            {"phase": name, **site._asdict()}
-            for name, found in model.defects.items()
-            for site in found.antisites
-        ]
-        write_table(folder / "antisites.csv", rows, ("phase", "host", "share", "energy", "entropy"))
-    for file in map(Path, tdb):
-        kept = [phase for phase in read_tdb(file, elements) if not _among(phase.name, without)]
-        title = file.name if [Path(f).name for f in tdb].count(file.name) == 1 else str(file)
-        diagrams[title] = build_diagram(elements, kept, low, high)
-    source, *others = diagrams
-    summary = {
-        "system": "-".join(elements),
-        "source": source,
-        "stable": diagrams[source].stable,
-        "without": without,
-        "invariants": [row for title, diagram in diagrams.items() for row in _invariant_rows(title, diagram)],
-        "free_energies": outcomes.overview(),
-        "melt_order": melt_order,
-        "misfits": misfits,
-        "warnings": warnings,
-    }
-    write_table(folder / "invariants.csv", summary["invariants"], INVARIANT_COLUMNS)  # type: ignore[arg-type]
-    write_table(folder / "boundaries.csv", diagrams[source].boundaries(), BOUNDARY_COLUMNS)
-    figure = diagram_figure(diagrams[source], source, {title: diagrams[title] for title in others})
-    page = render_page(
-        "diagram.html", s=summary, second=elements[1], figure=write_figure(figure, folder / "diagram")
-    )
-    write_atomically(folder / "report.html", page)
-    write_atomically(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
-    return summary
+@dataclass
+class _Drawing:
+    maker: DiagramMaker
+    request: Request
+    engine: Engine | None
+    phases: list[StudiedPhase]
+    outcomes: Outcomes
+    model: Measurements | None
 
+    @functools.cached_property
+    def diagrams(self) -> dict[str, Diagram]:
+        """By title: the diagram itself, and then those that are drawn over it."""
+        energies, found = self.maker.energies, {}
+        low, high = energies.protocol.low, energies.protocol.high
+        if self.engine and self.model:
+            found[self.engine.title] = self.model.diagram(
+                low, high, self.maker.modelling.samples, energies.seed
+            )
+        for title, file in self.request.assessments().items():
+            found[title] = build_diagram(self.request.elements, file, low, high)
+        return found
 
-def _invariant_rows(source: str, diagram: Diagram) -> list[dict[str, Any]]:
-    return [
-        {
-            "source": source,
-            "kind": point.kind,
-            "reaction": point.reaction,
-            "temperature": round(point.kelvin, 2),
-            "error": point.error,
-            "support": point.support,
-            "compositions": "; ".join(f"{name} {x:.4f}" for name, x in (*point.above, *point.below)),
+    def output(self) -> DiagramOutput:
+        request, protocol, modelling = self.request, self.maker.energies.protocol, self.maker.modelling
+        files = request.assessments()
+        study = PhaseDiagram(
+            elements=request.elements,
+            potential=self.engine and self.engine.title,
+            phases=self.phases,
+            tdb=list(files),
+            without=request.without,
+            low=protocol.low,
+            high=protocol.high,
+            defects=modelling.defects,
+            samples=modelling.samples,
+        )
+        digests = [file.digest for file in files.values()]
+        study = cache.cached(study, self._fill, asdict(modelling), self.maker.energies.seed, digests)
+        summary = {
+            "system": "-".join(request.elements),
+            "source": study.source,
+            "stable": list(study.stable),
+            "complete": study.complete,
+            "without": request.without,
+            "invariants": [{key: point[key] for key in INVARIANT_COLUMNS} for point in study.invariants],
+            "free_energies": overview(self.outcomes.energies),
+            "melt_order": study.melt_order,
+            "misfits": self.model.misfits() if self.model else {},
+            "warnings": list(study.warnings),
         }
-        for point in diagram.invariants
-    ]
+        page = str(self._write(Path(request.out), study.id, summary)) if request.out else None
+        return DiagramOutput.of(study, summary=summary, report=page)
+
+    def _fill(self, study: PhaseDiagram) -> None:
+        study.source, diagram = next(iter(self.diagrams.items()))
+        study.stable, study.complete = diagram.stable, not diagram.blanks
+        study.invariants = [
+            InvariantPoint(source=title, **point.row())
+            for title, one in self.diagrams.items()
+            for point in one.invariants
+        ]
+        if model := self.model:
+            study.melt_order = model.melt_order if model.melts else None
+            left_out = omissions(self.outcomes.rejected, self.outcomes.rejected_defects)
+            study.warnings = [*model.doubts(diagram), *left_out, *grade_warnings(self.outcomes.energies)]
+        store.save_rows(Boundary, study.id, (Boundary(**row) for row in diagram.boundaries()))
+
+    def _write(self, folder: Path, study: str, summary: dict[str, Any]) -> Path:
+        from hullward.plots.diagram import diagram_figure
+
+        (source, diagram), *overlays = self.diagrams.items()
+        elements, protocol = self.request.elements, self.maker.energies.protocol
+        with reporting(folder, "diagram", map(Path, self.request.tdb)) as report:
+            report.figure("diagram", diagram_figure(diagram, source, dict(overlays)), "The diagram", pdf=True)
+            report.table("invariants.csv", summary["invariants"], INVARIANT_COLUMNS, "The invariant points")
+            ties = store.load_rows(Boundary, study)
+            report.table("boundaries.csv", ties, BOUNDARY_COLUMNS, "Both ends of every tie line")
+            if model := self.model:
+                origin = f"{summary['system']} from the potential {source}, fitted by hullward"
+                comment = ". ".join([origin, *summary["warnings"]]) + "."
+                text = tdb_text(elements, model.phases(), protocol.low, protocol.high, comment)
+                report.file("model.tdb", "The fitted model, for pycalphad").write_text(text, "ascii")
+                write_free_energies(report, self.outcomes)
+                rows = (
+                    {"phase": n, **site._asdict()} for n, d in model.defects.items() for site in d.antisites
+                )
+                columns = ("phase", "host", "share", "energy", "entropy")
+                report.table("antisites.csv", rows, columns, "What each antisite costs, in eV and eV/K")
+            rejected = {title: file.rejected for title, file in self.request.assessments().items()}
+            is_dft = self.engine is not None and self.engine.is_dft
+            report.page("diagram.html", summary, diagram=diagram, rejected=rejected, is_dft=is_dft)
+        return report.path()

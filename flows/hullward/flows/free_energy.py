@@ -1,280 +1,227 @@
 """Free energies as jobs: one per phase and composition, and none computed twice."""
 
-import itertools
-import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
-from ase import Atoms
-from jobflow import Flow, Job, Maker, job
+from jobflow import Flow, Job, Maker, Response, job
+from pydantic import BaseModel
 
-from hullward.db import store
-from hullward.db.structures import load_structures
+from hullward.crystals.phases import NamedPhase, crystal, distinct, parse_phase
+from hullward.db import cache
+from hullward.db.calculations import save_engine
+from hullward.db.free_energies import Outcomes, cached_free_energy
+from hullward.db.structures import load_structures, save_structures
+from hullward.engines import Engine
 from hullward.errors import InputError
-from hullward.files import write_atomically
-from hullward.flows.free_energy_phases import PhaseRequest, liquid_volume
-from hullward.flows.free_energy_potentials import StoredPotential, load_model, load_mtp
-from hullward.io.tables import write_table
-from hullward.progress import log, progress
-from hullward.schemas import Result, content_id
-from hullward.thermo.free_energy import (
-    FreeEnergy,
-    Protocol,
-    Rejected,
-    crossings,
-    liquid_free_energy,
-    solid_free_energy,
-)
-from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Dynamics
-from hullward.thermo.free_energy.forces import Evaluation, Forces, Model, relax
-from hullward.thermo.free_energy.results import MAX_STEPS
+from hullward.flows.engines import choose_engine
+from hullward.flows.inputs import Structures, carried, given_structures
+from hullward.flows.outputs import Given, Output, id_of
+from hullward.plots.report import Report, reporting
+from hullward.progress import log
+from hullward.schemas import Model, content_id
+from hullward.schemas.studies.phases import FreeEnergies, PhaseFreeEnergy, StudiedPhase, Transition
+from hullward.thermo.free_energy.phases import grade_warnings, overview, sampled_free_energy
+from hullward.thermo.free_energy.protocol import Protocol
+from hullward.thermo.free_energy.results import FreeEnergy, transitions
 
-# Part of every stored result's identity. It goes up when a change of method changes the numbers.
-REVISION = 2
-MAX_GRADE = 10.0
-_DOUBLINGS = 2
-_GRADE_EVERY = 5 * WATCH_EVERY
+# An engine, anything that names one or a potential, or the output of a job that has fitted a potential.
+Potential: TypeAlias = Engine | Given
+# "Al", "Ca:bcc" or "liquid:Al3Mg", any `Structures`, or a list of both. `info["name"]` names a structure.
+Phases: TypeAlias = Structures
+
+
+class StoredPhase(BaseModel):
+    """A named phase between jobs. `structure` is an id, or None for a melt."""
+
+    name: str
+    fractions: dict[str, float]
+    structure: str | None = None
+
+    @classmethod
+    def of(cls, phase: NamedPhase) -> "StoredPhase":
+        structure = save_structures([phase.atoms], "standard cell")[0] if phase.atoms else None
+        return cls(name=phase.name, fractions=phase.fractions, structure=structure)
+
+    def load(self) -> NamedPhase:
+        atoms = next(load_structures([self.structure])) if self.structure else None
+        return NamedPhase(self.name, self.fractions, atoms)
+
+
+class FreeEnergyOutput(Output):
+    """`summary` is what `summary.json` holds. `report` is the page, if the flow was given a folder."""
+
+    document = FreeEnergies
+    summary: dict[str, Any]
+    report: str | None = None
 
 
 @dataclass
 class FreeEnergyMaker(Maker):
-    """Gibbs energies at zero pressure. The fields from `low` to `max_dissipation` are those of `Protocol`.
+    """Gibbs energies at zero pressure, and the transitions between phases of one composition.
 
-    With `quasi_harmonic`, solids get phonons in place of dynamics; `quantum` is for those.
+    Args:
+        protocol: The temperatures, the size of the cells and the length of the runs.
+        quasi_harmonic: Give crystals phonons in place of dynamics.
+        quantum: With `quasi_harmonic`, use quantum statistics.
+        seed: Of the dynamics.
     """
 
     name: str = "free energy"
-    low: float = Protocol.low
-    high: float = Protocol.high
-    atoms: int = Protocol.atoms
-    steps: int = Protocol.steps
-    repeats: int = Protocol.repeats
-    max_dissipation: float = Protocol.max_dissipation
+    protocol: Protocol = field(default_factory=Protocol)
     quasi_harmonic: bool = False
     quantum: bool = False
     seed: int = 0
 
-    @property
-    def protocol(self) -> Protocol:
-        return Protocol(
-            float(self.low), float(self.high), self.atoms, self.steps, self.repeats, self.max_dissipation
-        )
+    def make(self, phases: Phases, potential: Potential, out: Path | str | None = None) -> Flow:
+        """A flow whose output is a `FreeEnergyOutput`. Given a folder `out`, it writes its report there."""
+        plan = plan_free_energies(self, carried_phases(phases), potential, folder_name(out))
+        return Flow([plan], output=plan.output, name=self.name)
 
-    def one(self, potential: StoredPotential, phase: PhaseRequest) -> Job:
-        """A job whose output is the id of the stored result."""
-        settings = asdict(self.protocol)
-        if self.quasi_harmonic and "structure" in phase:
-            settings = {key: settings[key] for key in ("low", "high", "atoms")}
-            return free_energy_job(potential, phase, settings, {"quantum": self.quantum})
-        if self.quantum:
-            raise InputError(
-                f"{phase['name']} is computed by dynamics, which is classical. Leave out --quantum"
-            )
-        return free_energy_job(potential, phase, settings, {"seed": self.seed})
+    def check(self, phases: Sequence[NamedPhase], potential: Potential) -> Engine:
+        """The engine for these phases. Raises an error if they cannot be computed as asked."""
+        if not phases:
+            raise InputError("there is no phase to compute")
+        for phase in phases:
+            if self.quantum and not (self.quasi_harmonic and phase.atoms):
+                raise InputError(f"{phase.name} is computed by dynamics, which has no quantum statistics")
+        return engine_of(potential, {symbol for phase in phases for symbol in phase.fractions})
 
-    def make(self, potential: StoredPotential, phases: Sequence[PhaseRequest], out: Path) -> Flow:
-        """A flow that writes the phases' free energies into `out`. Its output is the summary."""
-        jobs = {phase["name"]: self.one(potential, phase) for phase in phases}
-        results = [[name, one.output] for name, one in jobs.items()]
-        report = write_free_energies(potential["name"], results, str(out.absolute()))
-        return Flow([*jobs.values(), report], output=report.output, name=self.name)
+    def compute(self, engine: Engine, phase: StoredPhase) -> PhaseFreeEnergy:
+        """One phase's free energy, here and now unless it is stored.
 
-
-def cached(
-    kind: str, potential: StoredPotential, inputs: dict[str, Any], compute: Callable[[], dict[str, Any]]
-) -> str:
-    """The id of a stored result.
-
-    A rejection is stored too, as `rejected` and `message`: the seed fixes it.
-    """
-
-    def outcome() -> tuple[dict[str, Any], dict[str, Any]]:
-        try:
-            return compute(), {}
-        except Rejected as rejection:
-            return {"rejected": rejection.cause, "message": rejection.message}, {}
-
-    return str(
-        store.cached_result(kind, {"potential": potential["id"], "revision": REVISION, **inputs}, outcome).id
-    )
-
-
-def result_values(result: str) -> dict[str, Any]:
-    return dict(next(store.stream(Result, [result], ["values"]))["values"])
-
-
-def relaxed(potential: StoredPotential, structure: str) -> dict[str, Any]:
-    """The `energy` (eV/atom) of a stored structure once the potential has relaxed it, or its rejection."""
-
-    def compute() -> dict[str, Any]:
-        atoms = next(load_structures([structure]))
-        atoms, energy = relax(load_model(potential)(atoms), atoms)
-        if (highest := _Grades(potential).of(atoms)) > MAX_GRADE:
-            raise Rejected("unstable", f"it relaxes to an extrapolation grade of {highest:.3g}")
-        return {"energy": float(energy) / len(atoms)}
-
-    return result_values(cached("relaxed energy", potential, {"structure": structure}, compute))
-
-
-class _Grades:
-    """The highest extrapolation grade met, for an MTP that has an active set; 0 for any other potential."""
-
-    def __init__(self, potential: StoredPotential) -> None:
-        self._mtp, self.highest = load_mtp(potential), 0.0
-
-    def of(self, atoms: Any) -> float:
-        if self._mtp and self._mtp.active_set:
-            from hullward.mtp import grade
-
-            self.highest = max(self.highest, float(grade(self._mtp, [atoms], threads=1)[0]))
-        return self.highest
-
-
-@job
-def free_energy_job(
-    potential: StoredPotential, phase: PhaseRequest, settings: dict[str, Any], mode: dict[str, Any]
-) -> str:
-    """`mode` holds the `seed` of dynamics, or `quantum` for the quasi-harmonic approximation.
-
-    A phase that dissipates too much gets more steps, so that the others need not be run again for its sake.
-    """
-    result = _free_energy(potential, phase, settings, mode)
-    for _ in range(_DOUBLINGS):
-        if result_values(result).get("rejected") != "dissipation" or 2 * settings["steps"] > MAX_STEPS:
-            break
-        settings = settings | {"steps": 2 * settings["steps"]}
-        log.info("%s dissipated too much, and gets %d steps", phase["name"], settings["steps"])
-        result = _free_energy(potential, phase, settings, mode)
-    return result
-
-
-def _free_energy(
-    potential: StoredPotential, phase: PhaseRequest, settings: dict[str, Any], mode: dict[str, Any]
-) -> str:
-    inputs = {key: value for key, value in phase.items() if key != "name"} | settings | mode
-
-    def compute() -> dict[str, Any]:
-        log.info("Computing the free energy of %s", phase["name"])
-        model, protocol, grades = load_model(potential), Protocol(**settings), _Grades(potential)
-        crystal = next(load_structures([phase["structure"]])) if "structure" in phase else None
-        if crystal is not None and "quantum" in mode:
-            from hullward.thermo.free_energy.quasiharmonic import quasiharmonic_free_energy
-
-            return {"energy": quasiharmonic_free_energy(model, crystal, protocol, mode["quantum"]).to_plain()}
-        # Every phase has noise of its own, as the errors of a diagram assume.
-        seed = int(content_id(inputs), 16)
-        with progress(None, "Dynamics", unit="step") as bar:
-            model = _counting(model, bar.update)
-
-            def observe(state: Dynamics) -> None:
-                if state.count % _GRADE_EVERY == 0:
-                    grades.of(state.atoms)
-
-            if crystal is None:
-                volume = liquid_volume(phase["fractions"])
-                energy = liquid_free_energy(model, phase["fractions"], volume, protocol, seed, observe)
-            else:
-                energy = solid_free_energy(model, crystal, protocol, seed, observe)
-        return {"energy": energy.to_plain(), "grade": grades.highest or None}
-
-    return cached("free energy", potential, inputs, compute)
-
-
-def _counting(model: Model, count: Callable[[], object]) -> Model:
-    def bind(atoms: Atoms) -> Forces:
-        forces = model(atoms)
-
-        def counted(positions: np.ndarray, cell: np.ndarray) -> Evaluation:
-            count()
-            return forces(positions, cell)
-
-        return counted
-
-    return bind
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """Free energies by phase, the cause and message of each rejection, and warnings about the former."""
-
-    energies: dict[str, FreeEnergy]
-    rejected: dict[str, tuple[str, str]]
-    warnings: list[str]
-
-    @classmethod
-    def load(cls, results: Mapping[str, str]) -> "Outcomes":
-        found = cls({}, {}, [])
-        for name, result in results.items():
-            values = result_values(result)
-            if "rejected" in values:
-                found.rejected[name] = values["rejected"], values["message"]
-                continue
-            found.energies[name] = FreeEnergy.from_plain(values["energy"])
-            if (values.get("grade") or 0) > MAX_GRADE:
-                found.warnings.append(
-                    f"{name} reached the extrapolation grade {values['grade']:.3g}, "
-                    "so the potential may be wrong there"
-                )
+        A phase that dissipates too much gets more steps, so that the others need not be run again for it.
+        """
+        for protocol in self.protocol.slower():
+            found = self._attempt(engine, phase, protocol)
+            if found.rejected != "dissipation":
+                break
         return found
 
-    def overview(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "phase": name,
-                "fractions": energy.fractions,
-                "atoms": energy.atoms,
-                "low": float(energy.temperatures[0]),
-                "high": float(energy.temperatures[-1]),
-                "error": float(energy.errors.max()),
-                "dissipation": energy.dissipation,
-                "notes": energy.notes,
+    def _attempt(self, engine: Engine, phase: StoredPhase, protocol: Protocol) -> PhaseFreeEnergy:
+        inputs = phase.model_dump(exclude={"name"}, exclude_none=True)
+        if self.quasi_harmonic and phase.structure:
+            inputs |= {
+                "low": protocol.low,
+                "high": protocol.high,
+                "atoms": protocol.atoms,
+                "quantum": self.quantum,
             }
-            for name, energy in self.energies.items()
-        ]
+        else:
+            inputs |= asdict(protocol) | {"seed": self.seed}
 
-    def write(self, path: Path) -> None:
-        columns = ("phase", "temperature", "gibbs", "error")
-        rows = (
-            dict(zip(columns, (name, *point), strict=True))
-            for name, g in self.energies.items()
-            for point in zip(g.temperatures, g.values, g.errors, strict=True)
-        )
-        write_table(path, rows, columns)
+        def run() -> FreeEnergy:
+            log.info("Computing the free energy of %s", phase.name)
+            loaded = phase.load()
+            if self.quasi_harmonic and loaded.atoms:
+                from hullward.thermo.free_energy.quasiharmonic import quasiharmonic_free_energy
+
+                return quasiharmonic_free_energy(engine.dynamics, loaded.atoms, protocol, self.quantum)
+            # Every phase has noise of its own, as the errors of a diagram assume.
+            seed = int(content_id(inputs), 16)
+            return sampled_free_energy(engine.dynamics, engine.grades, loaded, protocol, seed)
+
+        return cached_free_energy(PhaseFreeEnergy(method=save_engine(engine), **inputs), run)
+
+
+def carried_phases(phases: Phases) -> list[Any]:
+    """An argument for a job, which gets the phases from `given_phases`."""
+    members = phases if isinstance(phases, list | tuple) else [phases]
+    return [one if isinstance(one, str) and parse_phase(one) else carried(one) for one in members]
+
+
+def given_phases(argument: Iterable[Any]) -> list[NamedPhase]:
+    """The distinct phases that a job was given, in order."""
+    found: list[NamedPhase] = []
+    for member in argument:
+        if isinstance(member, str) and (named := parse_phase(member)):
+            found.append(named)
+        else:
+            found += (crystal(atoms, atoms.info.get("name")) for atoms in given_structures(member))
+    return distinct(found)
+
+
+def engine_of(potential: Potential, elements: Iterable[str]) -> Engine:
+    """In a job: the engine that `potential` stands for, checked for these elements."""
+    symbols = sorted(elements)
+    if not isinstance(potential, Engine):
+        name = potential if isinstance(potential, str | Path) else id_of(Model, potential)
+        potential = choose_engine(potential=name).engine(symbols)
+    potential.check(symbols)
+    return potential
+
+
+def folder_name(out: Path | str | None) -> str | None:
+    """For a job, which may run in another working folder."""
+    return None if out is None else str(Path(out).absolute())
+
+
+def on_engine(one: Job) -> Job:
+    """Send the job to the workers that run engines."""
+    one.config = replace(one.config, manager_config={"_category": "dft"})
+    return one
 
 
 @job
-def write_free_energies(potential: str, results: list[list[str]], out: str) -> dict[str, Any]:
-    from hullward.flows.figures import write_figure
-    from hullward.plots.diagram import free_energy_figure
+def plan_free_energies(
+    maker: FreeEnergyMaker, phases: list[Any], potential: Potential, out: str | None
+) -> Response:
+    engine = maker.check(named := given_phases(phases), potential)
+    jobs = [on_engine(free_energy_job(maker, engine, StoredPhase.of(phase))) for phase in named]
+    report = report_free_energies(engine.title, engine.is_dft, [one.output for one in jobs], out)
+    return Response(replace=Flow([*jobs, report], output=report.output))
 
-    outcomes, transitions = Outcomes.load(dict(results)), []
-    for pair in itertools.combinations(outcomes.energies, 2):
-        first, second = (outcomes.energies[name] for name in pair)
-        symbols = first.fractions.keys() | second.fractions.keys()
-        if all(abs(first.fractions.get(s, 0) - second.fractions.get(s, 0)) < 1e-9 for s in symbols):
-            for kelvin, error, heat, rises in crossings(first, second):
-                below, above = pair if rises else pair[::-1]
-                transitions.append(
-                    {
-                        "below": below,
-                        "above": above,
-                        "temperature": kelvin,
-                        "error": error,
-                        "latent_heat": heat,
-                    }
-                )
+
+@job
+def free_energy_job(maker: FreeEnergyMaker, engine: Engine, phase: StoredPhase) -> dict[str, str]:
+    return {"name": phase.name, "free_energy": maker.compute(engine, phase).id}
+
+
+@job
+def report_free_energies(
+    potential: str, is_dft: bool, results: list[dict[str, str]], out: str | None
+) -> FreeEnergyOutput:
+    phases = [StudiedPhase(**result) for result in results]
+    outcomes = Outcomes.load(phases)
+
+    def compare(study: FreeEnergies) -> None:
+        study.warnings = grade_warnings(outcomes.energies)
+        study.transitions = [
+            Transition(
+                below=below, above=above, temperature=c.kelvin, error=c.error, latent_heat=c.latent_heat
+            )
+            for below, above, c in transitions(outcomes.energies)
+        ]
+
+    study = cache.cached(FreeEnergies(potential=potential, phases=phases), compare)
     summary = {
         "potential": potential,
-        "free_energies": outcomes.overview(),
-        "transitions": transitions,
-        "rejected": [{"phase": n, "cause": c, "message": m} for n, (c, m) in outcomes.rejected.items()],
-        "warnings": outcomes.warnings,
+        "free_energies": overview(outcomes.energies),
+        "transitions": [point.to_mongo().to_dict() for point in study.transitions],
+        "rejected": [
+            {"phase": n, "cause": r.cause, "message": r.message} for n, r in outcomes.rejected.items()
+        ],
+        "warnings": list(study.warnings),
     }
-    outcomes.write(Path(out, "free_energies.csv"))
-    if outcomes.energies:
-        write_figure(free_energy_figure(outcomes.energies), Path(out, "free_energies"))
-    write_atomically(Path(out, "summary.json"), json.dumps(summary, indent=2) + "\n")
-    return summary
+    if out is None:
+        return FreeEnergyOutput(id=study.id, summary=summary)
+    from hullward.plots.diagram import free_energy_figure
+
+    with reporting(Path(out), "free-energy") as report:
+        write_free_energies(report, outcomes)
+        if outcomes.energies:
+            report.figure("free_energies", free_energy_figure(outcomes.energies), "The figure", pdf=True)
+        report.page("free_energy.html", summary, is_dft=is_dft)
+    return FreeEnergyOutput(id=study.id, summary=summary, report=str(report.path()))
+
+
+def write_free_energies(report: Report, outcomes: Outcomes) -> None:
+    """Add `free_energies.csv` to a report."""
+    columns = ("phase", "temperature", "gibbs", "error")
+    rows = (
+        dict(zip(columns, (name, *point), strict=True))
+        for name, g in outcomes.energies.items()
+        for point in zip(g.temperatures, g.values, g.errors, strict=True)
+    )
+    report.table("free_energies.csv", rows, columns, "Each phase's Gibbs energy in eV/atom, by temperature")

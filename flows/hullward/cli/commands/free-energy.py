@@ -1,43 +1,44 @@
 """`hullward free-energy`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
+from hullward.cli.engine_options import EngineChoice, engine_options
 from hullward.cli.options import out_folder, submittable
-from hullward.cli.phase_options import potential_options, protocol_options
+from hullward.cli.phase_options import protocol_options, read_phases
+
+if TYPE_CHECKING:
+    from hullward.flows.free_energy import FreeEnergyMaker
 
 
 @click.command("free-energy")
 @click.argument("phases", nargs=-1, required=True, metavar="PHASE...")
-@potential_options(required=True)
+@out_folder
+@engine_options(labels=False)
 @protocol_options
 @click.option("--quantum", is_flag=True, help="With --quasi-harmonic: quantum statistics.")
-@out_folder
 @submittable
 def command(
-    phases: tuple[str, ...],
-    potential: tuple[str, ...],
-    order: str | None,
-    temperatures: tuple[float, float],
-    out: Path,
-    **settings: Any,
+    phases: tuple[str, ...], choice: EngineChoice, energies: "FreeEnergyMaker", quantum: bool, out: Path
 ) -> None:
-    """Compute Gibbs energies and melting points with a potential.
+    """Compute Gibbs energies and melting points with a potential or any other engine.
 
     A PHASE is an element (Al), an element on a lattice (Ca:bcc), a melt (liquid:Al3Mg), or a structure
     file, with or without NAME= before it.
     """
-    from hullward.flows.free_energy import FreeEnergyMaker
-    from hullward.flows.free_energy_phases import distinct, parse_phases
-    from hullward.flows.free_energy_potentials import store_potential
+    if not choice.given:
+        raise click.UsageError("give a --potential or an --engine")
+    from hullward.flows.free_energy import given_phases
     from hullward.flows.run import run_flow
 
-    requests = distinct(parse_phases(phases))
-    stored = store_potential(potential, sorted({s for phase in requests for s in phase["fractions"]}), order)
-    maker = FreeEnergyMaker(low=temperatures[0], high=temperatures[1], **settings)
-    summary = run_flow(maker.make(stored, requests, out))
+    maker, given = replace(energies, quantum=quantum), list(read_phases(phases))
+    named = given_phases(given)
+    engine = maker.check(named, choice.engine(sorted({s for phase in named for s in phase.fractions})))
+    output = run_flow(maker.make(given, engine, out))
+    summary = output.summary
     for row in summary["free_energies"]:
         reach = f"{row['low']:.0f} to {row['high']:.0f} K, within {1000 * row['error']:.2f} meV/atom"
         click.echo(". ".join([f"{row['phase']}: {reach}", *row["notes"][-1:]]))
@@ -48,7 +49,7 @@ def command(
         )
     for warning in summary["warnings"]:
         click.echo(f"Warning: {warning}", err=True)
-    click.echo(f"Table: {out / 'free_energies.csv'}")
+    click.echo(f"Report: {output.report}")
     if summary["rejected"]:
         reasons = (f"{row['phase']} has no free energy: {row['message']}" for row in summary["rejected"])
         raise click.ClickException("\n".join(reasons))

@@ -7,12 +7,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from hullward.errors import InputError
+from hullward.thermo.diagram.construction import SCAN, Diagram, build_diagram
 from hullward.thermo.diagram.phases import AntisitePhase, LinePhase, Piecewise, Smooth, Solution, Sublattice
+from hullward.thermo.diagram.settings import Modelling
 from hullward.thermo.free_energy.defects import Antisite, Defects
 from hullward.thermo.free_energy.results import FreeEnergy, basis, least_squares
 
 LIQUID = "liquid"
 DILUTE = 0.2  # of a kind of site. With more antisites than this, what one alone costs says little.
+MAX_MISFIT = 2e-3  # eV/atom
 _MILD = 0.25  # eV: with heats of solution below this, two elements on one lattice mix almost at random
 _MARGIN = 1.02  # in temperature, beyond the sampled range
 _SAME_CRYSTAL = 2e-4  # eV/atom
@@ -38,6 +41,41 @@ class Measurements:
     defects: Mapping[str, Defects]
     order: int | None = None
     regular_ends: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        elements: Sequence[str],
+        energies: Mapping[str, FreeEnergy],
+        defects: Mapping[str, Defects],
+        modelling: Modelling,
+    ) -> "Measurements":
+        """From the free energies of the crystals and the melts together."""
+        solids = {name: energy for name, energy in energies.items() if not energy.liquid}
+        melts = [energy for energy in energies.values() if energy.liquid]
+        pair, regular = (elements[0], elements[1]), modelling.defects == "harmonic"
+        return cls(pair, solids, melts, defects, modelling.melt_order, regular)
+
+    def diagram(self, low: float, high: float, samples: int = 0, seed: int = 0, scan: int = SCAN) -> Diagram:
+        """From `low` to `high` K, with errors from so many `samples`. It is blank where no model holds."""
+        whole = build_diagram(self.elements, self.phases(), low, high, self.samples(samples, seed), scan)
+        return whole.within(self.holds)
+
+    def doubts(self, diagram: Diagram) -> list[str]:
+        """A sentence for each reason why the diagram is blank somewhere, or less sure than its errors say."""
+        needed: dict[str, list[float]] = {}
+        for kelvin, blanks in diagram.blanks.items():
+            for blank in blanks:
+                needed.setdefault(blank.phase, []).append(kelvin)
+        return [
+            *(f"Part of the diagram is blank: {self._shortfall(*item)}" for item in needed.items()),
+            *(f"In {name}, {note}" for name, found in self.defects.items() for note in found.notes),
+            *(
+                f"The model of {name} misses its free energies by up to {1000 * misfit:.1f} meV/atom"
+                for name, misfit in self.misfits().items()
+                if misfit > MAX_MISFIT
+            ),
+        ]
 
     def x(self, energy: FreeEnergy) -> float:
         return energy.fractions.get(self.elements[1], 0.0)
@@ -197,12 +235,12 @@ class Measurements:
     def _fitted(self) -> dict[str, Fitted]:
         return {phase.name: phase for phase in self.phases()}
 
-    def shortfall(self, name: str, kelvins: Sequence[float]) -> str:
+    def _shortfall(self, name: str, kelvins: Sequence[float]) -> str:
         """Why the phase has no place at these temperatures, where its model would make it stable."""
         where = f"between {min(kelvins):.0f} and {max(kelvins):.0f} K"
         if name == LIQUID:
             return (
-                f"The melt is needed {where}, below where it could be sampled. With more steps it stays "
+                f"the melt is needed {where}, below where it could be sampled. With more steps it stays "
                 "in equilibrium further down"
             )
         sampled = self.solids[name].temperatures

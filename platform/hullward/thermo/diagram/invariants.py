@@ -3,10 +3,12 @@
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from hullward.thermo.diagram.tangents import Section, Tie, counterpart
 
 SAME_TIE = 0.02  # in x
+INVARIANT_COLUMNS = ("source", "kind", "reaction", "temperature", "error", "support", "compositions")
 
 # By whether the middle phase is the one above, whether it is liquid, and how many of the outer two are.
 _REACTIONS = {
@@ -42,6 +44,12 @@ class Invariant:
     def points(self) -> list[tuple[str, float]]:
         """All its phases, from left to right."""
         return sorted((*self.above, *self.below), key=lambda point: point[1])
+
+    def row(self) -> dict[str, Any]:
+        """`INVARIANT_COLUMNS` but the first."""
+        compositions = "; ".join(f"{name} {x:.4f}" for name, x in (*self.above, *self.below))
+        values = self.kind, self.reaction, round(self.kelvin, 2), self.error, self.support, compositions
+        return dict(zip(INVARIANT_COLUMNS[1:], values, strict=True))
 
 
 def invariants_between(

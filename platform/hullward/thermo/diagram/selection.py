@@ -1,12 +1,11 @@
 """Which phases a diagram computes, and which failures it can bear."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from hullward.crystals.formulas import write_formula
 from hullward.crystals.phases import NamedPhase, crystal, distinct, element_crystal, melt
 from hullward.errors import HullwardError, InputError
 from hullward.thermo.diagram.fitting import LIQUID
-from hullward.thermo.diagram.tdb_export import tdb_name
 from hullward.thermo.free_energy.results import Rejected
 
 
@@ -38,13 +37,6 @@ def melts_of(elements: Sequence[str], mixtures: int) -> list[NamedPhase]:
     ]
 
 
-def among(name: str, names: Collection[str]) -> bool:
-    """Whatever the letter case, and under the name that an exported model gives it too."""
-    return any(name.lower() == other.lower() or tdb_name(name) == other for other in names) or (
-        name.isupper() and name in map(tdb_name, names)
-    )
-
-
 def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected]) -> None:
     """Raise an error if no diagram can be drawn without the `rejected` among these phases.
 
@@ -66,3 +58,10 @@ def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected
                 f"lattice, such as {symbol}:{'fcc' if f'{symbol}_bcc' in own else 'bcc'}. If {symbol} is "
                 f"liquid at all these temperatures, leave out {' and '.join(own)}"
             )
+
+
+def omissions(crystals: Mapping[str, Rejected], antisites: Mapping[str, Rejected]) -> list[str]:
+    """A sentence for each crystal that did not hold, or whose antisites did not."""
+    return [f"{name} is left out: {failure}" for name, failure in crystals.items()] + [
+        f"{name} is a line phase, as its antisites failed: {failure}" for name, failure in antisites.items()
+    ]

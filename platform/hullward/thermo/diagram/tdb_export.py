@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -26,6 +26,13 @@ def tdb_name(name: str) -> str:
     """The name as the format allows it."""
     plain = re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_")
     return (plain if plain[:1].isalpha() else f"P_{plain}")[:21]
+
+
+def among(name: str, names: Collection[str]) -> bool:
+    """Whatever the letter case, and under the name that an exported model gives it too."""
+    return any(name.lower() == other.lower() or tdb_name(name) == other for other in names) or (
+        name.isupper() and name in map(tdb_name, names)
+    )
 
 
 def tdb_text(elements: Sequence[str], phases: Sequence[Fitted], low: float, high: float, comment: str) -> str:

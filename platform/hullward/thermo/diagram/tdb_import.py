@@ -1,10 +1,12 @@
 """The equilibria of a CALPHAD database. pycalphad samples and solves the phases' site fractions."""
 
+import hashlib
 import itertools
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ import numpy as np
 from hullward.errors import InputError, ProgramError
 from hullward.thermo.diagram.phases import GRID
 from hullward.thermo.diagram.tangents import NARROWEST_GAP, Section, lower_hull, section_of
+from hullward.thermo.diagram.tdb_export import among
 
 MAX_BYTES = 20 * 10**6
 PRESSURE = 101325.0  # Pa
@@ -42,16 +45,22 @@ def _joined(parts: Sequence[_Points]) -> _Points:
     return _Points(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-class Assessment:
-    """The phases that two elements form in a TDB file, at 1 atm.
+def read_tdb(path: Path, elements: Sequence[str], without: Collection[str] = ()) -> "Assessment":
+    """The phases that two elements form in a TDB file, at 1 atm. Those `without` need no valid model."""
+    return _assessment(path.absolute(), _text(path), tuple(elements), frozenset(without))
 
-    `names` are those that take part, `left_out` those for which `without` is true, and `rejected` those
-    that the file itself rejects by default. The last two need no valid model.
+
+class Assessment:
+    """A TDB file's system of two elements.
+
+    Attributes:
+        names: The phases that take part.
+        rejected: Those that the file itself rejects by default.
+        every_name: These, and those that were left out.
+        digest: A hash of the file's text.
     """
 
-    def __init__(
-        self, path: Path, elements: Sequence[str], without: Callable[[str], bool] = lambda _: False
-    ) -> None:
+    def __init__(self, path: Path, text: str, elements: Sequence[str], without: Collection[str]) -> None:
         try:
             from pycalphad import Database, Model, variables
             from pycalphad.codegen.phase_record_factory import PhaseRecordFactory
@@ -61,7 +70,7 @@ class Assessment:
             raise ProgramError(
                 "a TDB file needs pycalphad: in hullward's checkout, run pip install '.[calphad]'"
             ) from None
-        text, symbols = _text(path), [symbol.upper() for symbol in elements]
+        self.digest, symbols = hashlib.sha256(text.encode()).hexdigest(), [s.upper() for s in elements]
         with _reading(path):
             database = Database.from_string(text, fmt="tdb")
             if lacking := [symbol for symbol in elements if symbol.upper() not in database.elements]:
@@ -70,13 +79,11 @@ class Assessment:
             database.symbols.setdefault("RTLNP", variables.R * variables.T * log(1e-5 * variables.P))
             components = [*symbols, *({"VA"} & database.elements)]
             rejected = re.split(r"[\s,]+", " ".join(_REJECT.findall(re.sub(r"\$.*", "", text))).upper())
-            alone = [name for name in sorted(database.phases) if filter_phases(database, components, [name])]
-            self.rejected = [name for name in alone if name in rejected]
-            self.left_out = [name for name in alone if without(name)]
+            self.every_name = [n for n in sorted(database.phases) if filter_phases(database, components, [n])]
+            self.rejected = [name for name in self.every_name if name in rejected]
+            wanted = [n for n in self.every_name if n not in rejected and not among(n, without)]
             # An ordered phase stands for its disordered one too, unless it is left out.
-            self.names: list[str] = filter_phases(
-                database, components, {*alone} - {*rejected, *self.left_out}
-            )
+            self.names: list[str] = filter_phases(database, components, wanted)
             if not self.names:
                 raise InputError(f"{path} has no phase of {' and '.join(elements)} left")
             models = {name: Model(database, components, name) for name in self.names}
@@ -209,6 +216,10 @@ class Assessment:
             y[0, : one.phase_record.phase_dof] = one.dof[3:]
             found.append(_Points(np.array([one.X[self._column]]), np.array([one.energy]), phase[None], y))
         return found
+
+
+# A flow reads each file several times, and compiling its models takes seconds.
+_assessment = lru_cache(maxsize=8)(Assessment)
 
 
 def _heights(points: _Points, hull: _Points) -> np.ndarray:

@@ -134,7 +134,7 @@ class Langevin:
         distances = np.linalg.norm(vectors, axis=1)
         pair = self.atoms.symbols[[first[distances.argmin()], second[distances.argmin()]]]
         return (
-            f"{message}, where atoms of {' and '.join(sorted(pair.species()))} came within {distances.min():.2f} Å. "
-            "It does not keep close atoms apart: fit it to more structures with short distances, such as "
-            "hot melts and compressed cells"
+            f"{message}, where atoms of {' and '.join(sorted(pair.species()))} came within "
+            f"{distances.min():.2f} Å. It does not keep close atoms apart: fit it to more structures with "
+            "short distances, such as hot melts and compressed cells"
         )

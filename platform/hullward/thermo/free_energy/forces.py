@@ -13,7 +13,7 @@ _MAX_FORCE, _MAX_STRESS = 1e-3, 2e-5  # eV/Å and eV/Å³
 
 
 class CalculatorForces:
-    """`Forces` from an ASE calculator. `partial(CalculatorForces, calculator)` serves as `Engine.dynamics`."""
+    """`Forces` from an ASE calculator. `partial(CalculatorForces, calculator)` is a `Dynamics`."""
 
     def __init__(self, calculator: Any, atoms: Atoms) -> None:
         self._atoms = Atoms(atoms.numbers, pbc=True, calculator=calculator)

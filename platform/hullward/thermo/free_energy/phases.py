@@ -1,7 +1,8 @@
 """The free energy of a named phase: by dynamics, with the potential's grades watched."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -23,7 +24,7 @@ Grades = Callable[[Sequence[Atoms]], np.ndarray | None]
 def sampled_free_energy(
     dynamics: Dynamics, grades: Grades, phase: NamedPhase, protocol: Protocol, seed: int
 ) -> FreeEnergy:
-    """G(T) of a crystal or a melt from an engine's `dynamics`, with the highest of its `grades` on the way."""
+    """G(T) of a crystal or a melt from an engine's `dynamics`, with the highest of its `grades`."""
     met: list[float] = []
 
     def observe(state: Langevin) -> None:
@@ -46,3 +47,29 @@ def sampled_free_energy(
         else:
             energy = solid_free_energy(counting, phase.atoms, protocol, seed, observe)
     return replace(energy, grade=max(met, default=None))
+
+
+def grade_warnings(energies: Mapping[str, FreeEnergy]) -> list[str]:
+    """A sentence for each phase in which the potential extrapolated far."""
+    return [
+        f"{name} reached the extrapolation grade {energy.grade:.3g}, so the potential may be wrong there"
+        for name, energy in energies.items()
+        if (energy.grade or 0) > MAX_GRADE
+    ]
+
+
+def overview(energies: Mapping[str, FreeEnergy]) -> list[dict[str, Any]]:
+    """A row for each phase: its cell, its range in K, and its largest error in eV/atom."""
+    return [
+        {
+            "phase": name,
+            "fractions": energy.fractions,
+            "atoms": energy.atoms,
+            "low": float(energy.temperatures[0]),
+            "high": float(energy.temperatures[-1]),
+            "error": float(energy.errors.max()),
+            "dissipation": energy.dissipation,
+            "notes": energy.notes,
+        }
+        for name, energy in energies.items()
+    ]

@@ -1,6 +1,6 @@
 """The settings of a free energy calculation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hullward.errors import InputError
 
@@ -35,6 +35,10 @@ class Protocol:
         for name, (least, most) in limits.items():
             if not least <= getattr(self, name) <= most:
                 raise InputError(f"{name} must lie between {least:,} and {most:,}, not {getattr(self, name)}")
+
+    def slower(self) -> list["Protocol"]:
+        """This protocol, and then the same with twice and four times the steps."""
+        return [replace(self, steps=n * self.steps) for n in (1, 2, 4) if n * self.steps <= MAX_STEPS]
 
 
 def check_temperatures(low: float, high: float) -> None:
