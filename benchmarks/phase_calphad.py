@@ -40,7 +40,7 @@ def solver_temperature(solver, point):
 if __name__ == "__main__":
     phases = read_tdb(FILE, ["Al", "Mg"])
     conditions = {v.P: 101325, v.N: 1, v.T: 500, v.X("MG"): 0.5}
-    solver = Workspace(str(FILE), ["AL", "MG", "VA"], [phase.name for phase in phases], conditions)
+    solver = Workspace(str(FILE), ["AL", "MG", "VA"], phases.names, conditions)
     for point in build_diagram(["Al", "Mg"], phases, 300, 1000).invariants:
         theirs = solver_temperature(solver, point)
         print(f"{point.kind}: {point.reaction}: {point.kelvin:.2f} K; pycalphad {theirs:.2f}")

@@ -4,14 +4,12 @@ python benchmarks/phase_free_energy.py [ours] [lammps] [coexistence]
 """
 
 import sys
-from functools import partial
 
 import numpy as np
 import phase_lammps as peer
 from ase.build import bulk
 
 from hullward.engines import make_engine
-from hullward.engines.lammps.dynamics import LammpsForces
 from hullward.thermo.free_energy import Protocol, crossings, liquid_free_energy, solid_free_energy
 
 KELVIN = 930
@@ -20,7 +18,7 @@ CRYSTAL = bulk("Al", a=4.11, cubic=True)
 
 def ours():
     """Neither phase is anchored at KELVIN, so the sweeps are tested too."""
-    model = partial(LammpsForces, make_engine("lammps", ["Al"], files=[peer.EAM]))
+    model = make_engine("lammps", ["Al"], files=[peer.EAM]).dynamics
     protocol = Protocol(800, 1050, atoms=500, steps=2400, repeats=2)
     solid, liquid = (
         solid_free_energy(model, CRYSTAL, protocol, 1),

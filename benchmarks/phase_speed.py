@@ -13,11 +13,10 @@ from pathlib import Path
 import phase_lammps as peer
 from public_data import DATA
 
-from hullward.crystals.supercells import supercell
-from hullward.flows.free_energy_phases import element_crystal
-from hullward.flows.free_energy_potentials import MTPForces
+from hullward.crystals.cells import block
+from hullward.crystals.phases import element_crystal
 from hullward.io.structures import read_structures
-from hullward.mtp import fit_mtp
+from hullward.mtp import MTPForces, fit_mtp
 from hullward.thermo.free_energy import Protocol, solid_free_energy
 
 
@@ -26,7 +25,7 @@ def compare(atoms=128, steps=120):
     frames = read_structures([DATA / "dft/mlearn_Mo_train.extxyz.gz"])
     potential, crystal = fit_mtp(frames, 16, 5.2, steps=10, grades=None), element_crystal("Mo")
     protocol = Protocol(700, 800, int(atoms), int(steps), 2, max_dissipation=1)
-    cell = supercell(crystal, protocol.atoms)
+    cell = block(crystal, protocol.atoms)
     MTPForces(potential, cell)(cell.positions, cell.cell.array)  # Loads the compiled kernel.
     start = peer.cpu_seconds()
     ours = solid_free_energy(partial(MTPForces, potential), crystal, protocol)

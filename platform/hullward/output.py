@@ -27,6 +27,7 @@ _LAST_WRITTEN = (
     ("campaign.html", b"color: #1c2126; background: #fff; max-width: 66rem"),
     ("summary.json", b'\n  "free_energies": ['),
     ("summary.json", b'\n  "errors": {\n    "t'),
+    ("analysis_queue.yaml", b'"rocket_launch": "env '),
     ("validated.csv", b",formula,"),
 )
 

@@ -7,6 +7,7 @@ import importlib
 import logging
 import os
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,9 +18,15 @@ from hullward.cli.options import check_number
 from hullward.errors import HullwardError
 
 
+def _with_flags(text: str) -> str:
+    """Modules below this package name a setting as Python does: the option `energy_key`."""
+    return re.sub(r"[Tt]he option `(\w+)`", lambda found: "--" + found[1].replace("_", "-"), text)
+
+
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True)
+        opening = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(opening + _with_flags(record.getMessage()), err=True)
 
 
 class _Finite:
@@ -59,7 +66,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except HullwardError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(_with_flags(str(error))) from None
         except OSError as error:
             place = "" if error.filename is None else f"{error.filename}: "
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

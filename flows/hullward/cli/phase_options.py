@@ -45,7 +45,7 @@ def protocol_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_phases(texts: Iterable[str]) -> Iterator[Any]:
-    """Each name of a phase as it is, and the structures of each FILE or NAME=FILE with their `info["name"]`."""
+    """Each phase's name as it is, and the structures of each FILE or NAME=FILE with `info["name"]`."""
     from hullward.crystals.phases import crystal, parse_phase
 
     for text in texts:

@@ -36,16 +36,19 @@ def _displaced(atoms: Atoms, repeats: int) -> Phonopy:
     return phonon
 
 
-def _atoms(cell: PhonopyAtoms) -> Atoms:
-    return Atoms(
-        cell.symbols, cell=cell.cell, positions=cell.positions, magmoms=cell.magnetic_moments, pbc=True
-    )
+def _atoms(cell: PhonopyAtoms, like: Atoms) -> Atoms:
+    atoms = Atoms(cell.symbols, cell=cell.cell, positions=cell.positions, pbc=True)
+    # Moments that are all zero ask for no spin, and so differ from none.
+    if like.has("initial_magmoms"):
+        moments = cell.magnetic_moments
+        atoms.set_initial_magnetic_moments(np.zeros(len(atoms)) if moments is None else moments)
+    return atoms
 
 
 def supercells(atoms: Atoms, repeats: int) -> list[Atoms]:
     """The supercell at rest, then with each displacement that symmetry leaves."""
     phonon = _displaced(atoms, repeats)
-    return [_atoms(cell) for cell in (phonon.supercell, *(phonon.supercells_with_displacements or ()))]
+    return [_atoms(cell, atoms) for cell in (phonon.supercell, *(phonon.supercells_with_displacements or ()))]
 
 
 def mesh_modes(
@@ -62,7 +65,7 @@ def mesh_modes(
     primitive = get_primitive_matrix_by_centring(centring)
     phonon: Any = _phonopy(cell, repeats, primitive_matrix=primitive, symprec=STANDARD, is_symmetry=False)
     phonon.generate_displacements(distance=MESH_DISPLACEMENT, is_plusminus=True)
-    forces, displaced = dynamics(_atoms(phonon.supercell)), phonon.supercells_with_displacements
+    forces, displaced = dynamics(_atoms(phonon.supercell, cell)), phonon.supercells_with_displacements
     phonon.forces = np.array([forces(moved.positions, moved.cell).forces for moved in displaced])
     phonon.produce_force_constants(calculate_full_force_constants=False)
     phonon.symmetrize_force_constants()

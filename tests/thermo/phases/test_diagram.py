@@ -1,7 +1,9 @@
 """Diagrams against closed forms and against pycalphad."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -132,8 +134,7 @@ def test_the_fit_recovers_a_melt_and_errors_reach_the_diagram():
     assert 0 < eutectic.error < first.error and eutectic.support == 1
     (row,) = (row for row in diagram.boundaries() if row["temperature"] == 900)
     assert row["x_right_error"] == pytest.approx(solubility(1000, 900) * 1e-3 / (K * 900), rel=0.3)
-    assert not model.doubts(diagram)
-    assert "extrapolated" in model.doubts(build_diagram(AB, model.phases(), 300, 1100, scan=8))[0]
+    assert not model.diagram(400, 1100, scan=7).blanks
 
 
 def test_an_elements_crystal_keeps_its_dilute_limit_and_twins_merge():
@@ -148,10 +149,28 @@ def test_an_elements_crystal_keeps_its_dilute_limit_and_twins_merge():
 
     fcc, hcp, _ = model.phases()
     assert (dilute(fcc, 1e-6), dilute(hcp, 1 - 1e-6)) == pytest.approx((0.2 - K * 500, 0.1), abs=1e-5)
+    assert (fcc.limits, hcp.limits) == ((0, 0.2), (0.8, 1))
     assert (fcc.gibbs(1.0, 500), hcp.gibbs(0.0, 500)) == pytest.approx((0.03, 0.05))
     twins = {"A": replace(first, swapped=0.0), "B": replace(second, group=225, swapped=0.0)}
     fcc, _ = replace(model, defects=twins).phases()
     assert (dilute(fcc, 1e-6), dilute(fcc, 1 - 1e-6)) == pytest.approx((0.2 - K * 500, 0.1), abs=1e-5)
+    # With a strong heat of solution, the two limits say too little of the middle.
+    twins["B"] = replace(twins["B"], antisites=[Antisite("Mg", 1.0, -0.6, 0.0)])
+    one, other, _ = replace(model, defects=twins).phases()
+    assert (one.limits, other.limits) == ((0, 0.2), (0.8, 1))
+    assert (dilute(one, 1e-6), dilute(other, 1 - 1e-6)) == pytest.approx((0.2 - K * 500, -0.6), abs=1e-5)
+
+
+def solved(file, elements, phase, kelvin, x):
+    """pycalphad's own Gibbs energies of one exported phase, in eV/atom."""
+    from pycalphad import Database, calculate, equilibrium
+    from pycalphad import variables as v
+
+    given = Database(str(file)), [symbol.upper() for symbol in elements], [tdb_name(phase.name)]
+    if len(x) == 1:
+        return calculate(*given, T=kelvin, P=101325, N=1).GM.values.ravel()[:1] / JOULES
+    conditions = {v.P: 101325, v.N: 1, v.T: kelvin, v.X(elements[1].upper()): x}
+    return equilibrium(*given, conditions).GM.values.ravel() / JOULES
 
 
 @pytest.mark.parametrize("elements", [AB, AB[::-1]])
@@ -168,10 +187,11 @@ def test_the_exported_model_is_the_same_in_pycalphad(tmp_path, elements):
         melt(1000, 800, np.array([linear(-0.05, 2e-5), linear(0.02)])),
     ]
     (tmp_path / "m.tdb").write_text(tdb_text(elements, phases, 300, 1200, "Made up!\nPHASE X"))
-    read = {phase.name: phase for phase in read_tdb(tmp_path / "m.tdb", elements)}
-    assert len(read) == 4 and read["L"].liquid
+    read = read_tdb(tmp_path / "m.tdb", elements)
+    assert len(read.names) == 4 and read.liquids == {"L"}
     for phase in phases:
-        x, gibbs = read[tdb_name(phase.name)].curve(700)
+        x = [phase.x] if isinstance(phase, LinePhase) else [0.2, 0.55, 0.6, 0.7]
+        gibbs = solved(tmp_path / "m.tdb", elements, phase, 700, x)
         assert gibbs == pytest.approx(np.interp(x, *phase.curve(700)), abs=3e-5), phase.name
 
 
@@ -188,7 +208,7 @@ def test_invariants_of_al_mg_are_pycalphads(shared):
     solver = Workspace(
         str(file),
         ["AL", "MG", "VA"],
-        [p.name for p in phases],
+        phases.names,
         {v.P: 101325, v.N: 1, v.T: 500, v.X("MG"): 0.5},
     )
     for point in diagram.invariants:
@@ -230,18 +250,129 @@ def test_an_element_melts_even_if_its_melt_dissolves_nothing():
     assert [point.kelvin for point in diagram.invariants] == pytest.approx([1000, 800], abs=0.02)
 
 
-def test_a_shared_lattice_is_extrapolated_where_either_element_was_not_sampled():
+def test_a_shared_lattice_is_blank_where_it_was_not_sampled():
     defects = {
         n: Defects(225, 0.0, [Antisite(s, 1.0, 0.0, 0.0)], 0.0, []) for n, s in zip("AB", AB, strict=True)
     }
     model = replace(measurements(melt(600, 1000)), defects=defects)
 
-    def doubts(name):
+    def blanks(name):
         kelvin = np.geomspace(400, 900, 13)
         cut = replace(model, solids=model.solids | {name: replace(model.solids[name], temperatures=kelvin)})
-        return cut.doubts(build_diagram(AB, cut.phases(), 400, 1100, scan=14))
+        return list(cut.diagram(400, 1100, scan=14).blanks)
 
-    assert not doubts("A") and "extrapolated" in doubts("B")[0]
+    assert not blanks("A") and 900 < min(blanks("B")) < max(blanks("B")) < 1000.1
+
+
+def test_the_melt_is_drawn_only_where_it_was_sampled():
+    truth, kelvin = melt(1000, 800), np.geomspace(700, 1100, 13)
+    model = measurements(truth)
+    warm = [replace(m, temperatures=kelvin, values=truth.gibbs(model.x(m), kelvin)) for m in model.melts]
+    model = replace(model, melts=warm)
+    diagram = model.diagram(400, 1100, scan=35)
+    # The eutectic would lie at 566 K.
+    assert points(diagram) == [("melting", "liquid → A"), ("melting", "liquid → B")]
+    ties = [row["temperature"] for row in diagram.boundaries() if "liquid" in (row["left"], row["right"])]
+    assert min(ties) == min(span[0] for span in diagram.spans("liquid")) == 700
+    assert min(field.outline[0, 0] for field in diagram.fields if field.right == "liquid") == 700
+    assert "the melt is needed between 566 and 680 K" in model.doubts(diagram)[0]
+
+
+@pytest.mark.parametrize("regular", [True, False])
+def test_antisites_count_only_while_they_are_dilute(tmp_path, regular):
+    """Added up, the cheap antisites of B and C would make them the stable phases all the way to A."""
+    sites = [Antisite("Al", 0.3, 0.6, 0.0), Antisite("Mg", 0.7, -0.02, 0.0)]
+    defects = {
+        "A": Defects(225, 0.0, [Antisite("Al", 1.0, 0.5, 0.0)], 0.03, []),
+        "B": Defects(194, 0.0, [Antisite("Mg", 1.0, -0.3, 0.0)], 0.005, []),
+        "C": Defects(12, -0.1, sites, None, [], {"Al": 0.002, "Mg": 0.05}),
+    }
+    model = measurements(melt(1000, 800))
+    solids = model.solids | {"C": measured(0.7, lambda t: 0 * t - 0.1, False)}
+    model = replace(model, solids=solids, defects=defects, regular_ends=regular)
+    diagram = model.diagram(400, 1100, scan=14)
+    assert min(span[1] for span in diagram.spans("B")) > 0.8
+    assert all(span[1] > 0.7 * 0.8 for span in diagram.spans("C"))
+    assert not diagram.is_known(400, 0.4) and "more than 20% of antisites" in model.doubts(diagram)[0]
+    melting = {p.reaction: p.kelvin for p in diagram.invariants if p.kind == "melting"}
+    assert melting == pytest.approx({"liquid → A": 1000, "liquid → B": 800}, abs=0.1)
+
+    # The exported model ends near the same limits, and is the same well inside them.
+    (tmp_path / "m.tdb").write_text(tdb_text(AB, model.phases(), 400, 1100, ""))
+    cut = read_tdb(tmp_path / "m.tdb", AB).section(400)
+    assert cut.first == "A" and all(start > 0.45 for name, start, _ in cut.spans if name != "A")
+    for phase, x in zip(model.phases()[1:], ([0.9, 0.99], [0.64, 0.69]), strict=False):
+        exported = solved(tmp_path / "m.tdb", AB, phase, 400, x)
+        assert exported == pytest.approx(np.interp(x, *phase.curve(400)), abs=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("file", "elements", "without", "liquid"),
+    [
+        ("tdb-unused-phase/Ag-Ni.tdb", ["Ag", "Ni"], ["gas"], -0.09110),
+        ("tdb-pressure-power/Ag-Pt.tdb", ["Ag", "Pt"], [], -0.08137),
+    ],
+)
+def test_users_tdb_files(shared, file, elements, without, liquid):
+    system = read_tdb(shared / "user-files" / file, elements, without)
+    assert np.interp(0.3, *system.energies("LIQUID", 1500)) / JOULES == pytest.approx(liquid, abs=1e-5)
+    assert build_diagram(elements, system, 500, 1500, scan=5).stable == ["SOLID", "LIQUID"]
+
+
+def test_a_solid_does_not_run_into_its_vacancies(shared):
+    system = read_tdb(shared / "user-files/tdb-vacancy-corner/Ag-Cu.tdb", ["Ag", "Cu"])
+    (eutectic,) = build_diagram(["Ag", "Cu"], system, 700, 1000, scan=3).invariants
+    assert (eutectic.kelvin, eutectic.points[1][1]) == (
+        pytest.approx(827, abs=4),
+        pytest.approx(0.45, abs=0.01),
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "elements", "kelvin"),
+    [
+        ("Al-Fe_sundman2009.tdb", ["Al", "Fe"], 1400),
+        ("Al-Fe_sundman2009.tdb", ["Al", "Fe"], 930),
+        ("alni_dupin_2001.tdb", ["Al", "Ni"], 1100),
+        ("COST507.tdb", ["Al", "Li"], 700),
+        ("cuo.tdb", ["Cu", "O"], 1400),
+    ],
+)
+def test_the_ties_of_real_assessments_are_those_of_pycalphads_equilibrium(file, elements, kelvin):
+    """With ordered phases, vacancies, rejected phases and charged species."""
+    import pycalphad
+    from pycalphad import variables as v
+
+    path = Path(pycalphad.__file__).parent / "tests/databases" / file
+    system, second = read_tdb(path, elements), elements[1].upper()
+    cut = system.section(kelvin)
+    middles = [(tie.x_left + tie.x_right) / 2 for tie in cut.ties]
+    conditions = {v.P: 101325, v.N: 1, v.T: kelvin, v.X(second): middles}
+    with warnings.catch_warnings(action="ignore"):
+        database = pycalphad.Database(str(path))
+        theirs = pycalphad.equilibrium(
+            database, [elements[0].upper(), second, "VA"], system.names, conditions
+        )
+    assert len(cut.ties) >= 3 and not {"A2_B2", "AL5FE4"} & set(system.names)
+    found = (
+        theirs.Phase.values.reshape(len(middles), -1),
+        theirs.X.sel(component=second).values.reshape(len(middles), -1),
+    )
+    for tie, names, x in zip(cut.ties, *found, strict=True):
+        assert sorted(tie[:2]) == sorted(names[:2]) and sorted(x[:2]) == pytest.approx(tie[2:], abs=1.5e-3)
+
+
+def test_a_faulty_phase_can_be_left_out(tmp_path):
+    text = tdb_text(AB, [*ENDS, melt(1000, 800)], 300, 1200, "")
+    odd = "PHASE ODD % 1 1 !\nCONSTITUENT ODD :AL: !\nPARAMETER G(ODD,AL;0) 300 MISSING; 1200 N !\n"
+    (tmp_path / "m.tdb").write_text(text + odd)
+    with pytest.raises(InputError, match="ODD uses MISSING"):
+        read_tdb(tmp_path / "m.tdb", AB)
+    assert read_tdb(tmp_path / "m.tdb", AB, ["odd"]).names == ["A", "B", "L"]
+    (tmp_path / "m.tdb").write_text(
+        f"{text}{odd}DEFAULT-COM REJECT_PHASE ODD,\n B !\n$ DEFAULT_COMMAND REJECT_PHASE A !"
+    )
+    assert read_tdb(tmp_path / "m.tdb", AB).rejected == ["B", "ODD"]
 
 
 def test_no_phase_returns_where_it_is_extrapolated(tmp_path):
@@ -265,11 +396,11 @@ def test_no_phase_returns_where_it_is_extrapolated(tmp_path):
     assert (diagram.sections[300].sequence, diagram.sections[2800].sequence) == (("A", "B"), ("liquid",))
 
     (tmp_path / "m.tdb").write_text(tdb_text(AB, phases, 300, 2800, ""))
-    read = {phase.name: phase for phase in read_tdb(tmp_path / "m.tdb", AB)}
+    read = read_tdb(tmp_path / "m.tdb", AB)
     for phase in phases:
         for kelvin in (350, 1400, 2700):
-            x, gibbs = read[tdb_name(phase.name)].curve(kelvin)
-            assert gibbs == pytest.approx(np.interp(x, *phase.curve(kelvin)), abs=3e-5)
+            x, gibbs = read.energies(tdb_name(phase.name), kelvin)
+            assert gibbs / JOULES == pytest.approx(np.interp(x, *phase.curve(kelvin)), abs=3e-5)
 
 
 def test_a_compound_does_not_take_an_elements_place():
@@ -284,6 +415,8 @@ def test_a_compound_does_not_take_an_elements_place():
     solids = model.solids | {"C": measured(0.5, lambda t: 0 * t - 0.3, False)}
     phases = replace(model, solids=solids, defects=defects).phases()
     x, gibbs = phases[2].curve(500)
+    assert (x.min(), x.max()) == pytest.approx((0.4, 0.6))
+    x, gibbs = replace(phases[2], limit=1.0).curve(500)
     assert np.interp([0, 0.5, 1], x, gibbs) == pytest.approx([0.15, -0.3, 0.05], abs=1e-4)
     assert np.diff(x).max() < 0.01
     found = build_diagram(AB, phases, 700, 900, scan=8).invariants
@@ -296,7 +429,7 @@ def test_a_compounds_lattice_is_filled_with_either_element():
     crystal = bulk("Cu", a=3.7, cubic=True)
     crystal.symbols[0] = "Pt"
     found = antisites(partial(CalculatorForces, EMT()), crystal, ("Cu", "Pt"), 4, vibrations=False)
-    for symbol, energy in Defects.from_plain(found.to_plain()).filled.items():
+    for symbol, energy in found.filled.items():
         fcc = minimize_scalar(lambda a, s=symbol: EMT().get_potential_energy(bulk(s, a=a)), bounds=(3.4, 4.1))
         assert energy == pytest.approx(fcc.fun, abs=1e-4)
     assert found.filled.keys() == {"Cu", "Pt"}

@@ -1,21 +1,24 @@
 """Free energies against closed forms, phonons and LAMMPS. Cells are small and runs short."""
 
+import json
 from functools import partial
 
 import numpy as np
 import pytest
-from ase import units
+from ase import Atoms, units
 from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.stress import voigt_6_to_full_3x3_stress
 from scipy import constants
 
+from hullward.crystals.cells import bond_length
+from hullward.crystals.forces import Evaluation
+from hullward.crystals.pairs import near_pairs
+from hullward.engines import make_engine
 from hullward.errors import InputError
-from hullward.flows.free_energy_potentials import MTPForces
-from hullward.mtp import MTPCalculator, read_mtp
+from hullward.mtp import MTPCalculator, MTPForces, read_mtp
 from hullward.thermo.free_energy import (
     CalculatorForces,
-    Evaluation,
     Protocol,
     Rejected,
     integration,
@@ -23,12 +26,18 @@ from hullward.thermo.free_energy import (
 )
 from hullward.thermo.free_energy.defects import antisites
 from hullward.thermo.free_energy.dynamics import Langevin
-from hullward.thermo.free_energy.forces import relax
+from hullward.thermo.free_energy.forces import at_rest
 from hullward.thermo.free_energy.ideal import EinsteinCrystal, UhlenbeckFord
 from hullward.thermo.free_energy.integration import fluid_cell, liquid_free_energy
 from hullward.thermo.free_energy.quasiharmonic import quasiharmonic_free_energy
 from hullward.thermo.free_energy.switching import estimate, switch
 from hullward.thermo.free_energy.watches import CrystalWatch, LiquidWatch, highest_peak
+
+
+@pytest.fixture(scope="module")
+def eam(shared):
+    """Of the two EAM potentials, the quicker."""
+    return make_engine("lammps", ["Al", "Mg"], files=[shared / "potentials/almg.liu.eam.alloy"]).dynamics
 
 
 def wander(atoms, rng):
@@ -40,13 +49,10 @@ def wander(atoms, rng):
 
 @pytest.mark.parametrize("files", [["almg.liu.eam.alloy"], ["MgAlCa.library.meam", "AlCaMg.meam"]])
 def test_lammps_forces_follow_a_skewed_cell(shared, files):
-    from hullward.engines import make_engine
-    from hullward.engines.lammps.dynamics import LammpsForces
-
     engine = make_engine("lammps", ["Al", "Mg"], files=[shared / "potentials" / file for file in files])
     atoms = bulk("AlMg", "rocksalt", a=5.4) * (2, 2, 3)
     atoms.cell = np.array([[1, 0, 0], [3, 1, 0], [0, -2, -1]]) @ atoms.cell[:]
-    forces = LammpsForces(engine, atoms)
+    forces = engine.dynamics(atoms)
     for moved in wander(atoms, np.random.default_rng(0)):
         ours, static = forces(moved.positions, moved.cell.array), engine.static(moved)
         assert ours.energy == pytest.approx(static.energy, abs=1e-7)
@@ -59,7 +65,7 @@ def test_lammps_forces_follow_a_skewed_cell(shared, files):
 def test_lammps_ends_with_its_forces(eam):
     forces = eam(bulk("Al"))
     process = forces._session.process
-    relax(forces, bulk("Al"))
+    at_rest(forces, bulk("Al"))
     del forces
     assert process.poll() is not None
 
@@ -72,6 +78,30 @@ def test_mtp_forces_are_the_calculators(shared):
             *(f(moved.positions, moved.cell.array) for f in (forces, expected)), strict=True
         ):
             assert ours == pytest.approx(theirs, rel=1e-9, abs=1e-9)
+
+
+def test_a_melt_starts_with_no_close_pair():
+    """Fitted potentials of aluminium fall into a hole near 2 Å."""
+    for seed in range(3):
+        atoms = fluid_cell({"Al": 1}, 18.5, 128, 1200, np.random.default_rng(seed))
+        assert bond_length(atoms) > 2.3 and highest_peak(atoms.get_scaled_positions()) < 32
+
+
+def test_a_hole_in_the_potential_is_named_as_the_cause(eam):
+    def with_a_hole(atoms):
+        forces = eam(atoms)
+
+        def falling(positions, cell):
+            close = len(near_pairs(Atoms(atoms.numbers, positions, cell=cell, pbc=True), 2.35).first)
+            return forces(positions, cell)._replace(**{"energy": -np.inf} if close else {})
+
+        return falling
+
+    with pytest.raises(
+        Rejected, match=r"atoms of Al came within 2\.[0-3]\d Å. It does not keep"
+    ) as rejection:
+        liquid_free_energy(with_a_hole, {"Al": 1}, 18.5, Protocol(1200, 1200, 108, 120, 2))
+    assert rejection.value.cause == "collapsed"
 
 
 def test_the_fluid_is_the_sum_over_pairs():
@@ -139,7 +169,7 @@ def test_quasiharmonic_limits(eam):
     protocol = Protocol(50, 900, atoms=108)
     classical, quantum = (quasiharmonic_free_energy(eam, bulk("Al"), protocol, q) for q in (False, True))
     # The zero-point energy of aluminium is about 9/8 k × 390 K.
-    rest = relax(eam(bulk("Al")), bulk("Al"))[1]
+    rest = at_rest(eam(bulk("Al")), bulk("Al"))[1]
     assert quantum.values[0] - rest == pytest.approx(9 / 8 * units.kB * 390, rel=0.15)
     assert 0 < quantum.values[-1] - classical.values[-1] < 1.5e-3
     with pytest.raises(Rejected, match="phonons"):
@@ -190,9 +220,12 @@ def test_antisites_against_ase():
     assert site.entropy == pytest.approx(1.5 * units.kB * np.log(107.868 / 63.546), rel=1e-3)
 
 
-def test_orbits_and_harmonic_entropy(eam, crystals):
+def test_orbits_and_harmonic_entropy(eam, shared):
     """A swap that stiffens all 93 modes by 1% has a known entropy."""
-    found = antisites(eam, crystals["mp-2151"], ("Al", "Mg"), 58, vibrations=False)
+    rows = json.loads((shared / "materials-project/mg-al-ca-structures.json").read_text())
+    (row,) = (row for row in rows if row["mp_id"] == "mp-2151")
+    gamma = Atoms(row["species"], cell=row["lattice"], scaled_positions=row["frac_coords"], pbc=True)
+    found = antisites(eam, gamma, ("Al", "Mg"), 58, vibrations=False)
     assert sorted((a.host, round(58 * a.share)) for a in found.antisites) == [
         ("Al", 24),
         ("Mg", 2),
@@ -235,7 +268,7 @@ def test_the_way_round_a_hole_gives_a_melt_the_same_free_energy(eam, monkeypatch
     def falls_once(*arguments):
         calls.append(arguments)
         if len(calls) == 1:
-            raise Rejected("unstable", "the potential broke down")
+            raise Rejected("collapsed", "the potential broke down")
         return real(*arguments)
 
     monkeypatch.setattr(integration, "switch", falls_once)

@@ -1,0 +1,250 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from ase.build import bulk
+from ase.units import kB
+from jobflow import Flow, job
+from pymatgen.io.ase import AseAtomsAdaptor
+from scipy.optimize import brentq
+from scipy.special import xlogy
+
+from hullward.db.free_energies import Outcomes
+from hullward.engines import make_engine
+from hullward.flows.diagram import DiagramMaker
+from hullward.flows.free_energy import FreeEnergyMaker
+from hullward.flows.run import run_flow
+from hullward.schemas.studies.phases import PhaseFreeEnergy, StudiedPhase
+from hullward.thermo.diagram.settings import Modelling
+from hullward.thermo.free_energy import FreeEnergy, Protocol, Rejected
+
+SMALL = (
+    "--atoms",
+    108,
+    "--steps",
+    240,
+    "--repeats",
+    2,
+    "--max-dissipation",
+    0.3,
+    "--temperatures",
+    750,
+    1050,
+)
+
+
+@pytest.fixture
+def eam_file(shared):
+    return shared / "potentials/almg.liu.eam.alloy"
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def test_free_energies_run_on_workers_and_serve_the_diagram(db, cli, eam_file, tmp_path):
+    common = ("--potential", eam_file, *SMALL, "--out", tmp_path)
+    cli("free-energy", "Al", "liquid:Al", *common, "--submit")
+    assert not db.free_energies.count_documents({})
+    cli("worker")
+    stored = list(db.free_energies.find())
+    assert "Al_fcc → liquid Al" in cli("free-energy", "Al", "liquid:Al", *common).output
+    assert list(db.free_energies.find()) == stored and len(stored) == 2
+    (melting,) = summary(tmp_path)["transitions"]
+
+    diagram = (
+        "diagram",
+        "Al-Mg",
+        *common,
+        "--mixtures",
+        1,
+        "--melt-order",
+        0,
+        "--defect-atoms",
+        32,
+        "--samples",
+        4,
+    )
+    cli(*diagram, "--defects", "enthalpy")
+    assert db.free_energies.count_documents({}) == 5
+    points = pd.read_csv(tmp_path / "invariants.csv").set_index("reaction")
+    assert points.temperature["liquid → Al_fcc"] == pytest.approx(melting["temperature"], abs=0.1)
+    assert pd.read_csv(tmp_path / "boundaries.csv").x_right_error.max() > 0
+
+    cli(
+        "diagram",
+        "Al-Mg",
+        "--tdb",
+        tmp_path / "model.tdb",
+        "--temperatures",
+        750,
+        1049,
+        "--out",
+        tmp_path / "again",
+    )
+    again = pd.read_csv(tmp_path / "again/invariants.csv")
+    again = again.set_index(again.reaction.str.lower()).temperature
+    assert list(again[points.index.str.lower()]) == pytest.approx(list(points.temperature), abs=0.3)
+
+
+def test_a_rejected_phase_fails_the_command(db, cli, eam_file, tmp_path):
+    hot = ("--potential", eam_file, *SMALL[:-2], 2500, 2500, "--out", tmp_path)
+    assert "Al_fcc has no free energy: it melted" in cli("free-energy", "Al", *hot, fails=True).output
+    assert pd.read_csv(tmp_path / "free_energies.csv").empty
+
+
+def test_a_metastable_diagram(db, cli, shared, tmp_path):
+    tdb = ("--tdb", shared / "potentials/Al-Mg_Zhong.tdb", "--out", tmp_path)
+    cli("diagram", "Al-Mg", *tdb, "--without", "almg_beta", "ALMG_EPSILON", "ALMG_GAMMA")
+    assert sorted(summary(tmp_path)["stable"]) == ["FCC_A1", "HCP_A3", "LIQUID"]
+    assert [point["kind"] for point in summary(tmp_path)["invariants"]] == ["melting", "melting", "eutectic"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["Al-Mg-Ca"], "not Ca"),
+        (["Al"], "two elements"),
+        (["Al-Mg", "--without", "beta"], "no phase 'beta'"),
+        (["Al-Mg", "--phase", "Ca:bcc"], "holds Ca"),
+        (["Al-Mg", "--phase", "Al:cubic"], "no lattice"),
+        (["Al-Mg", "--phase", "gamma=missing.cif"], "neither a file"),
+        (["Al-Mg", "--mixtures", 1], "2 to 19 mixtures"),
+        (["Al-Mg", "--temperatures", 900, 300], "must rise"),
+        (["Al-Mg", "--reference", "mp-2019"], "no structures"),
+    ],
+)
+def test_bad_requests_are_refused_before_any_work(db, cli, eam_file, tmp_path, arguments, message):
+    assert (
+        message in cli("diagram", *arguments, "--potential", eam_file, "--out", tmp_path, fails=True).output
+    )
+    assert not db.free_energies.count_documents({})
+
+
+def test_a_phase_that_dissipates_too_much_gets_more_steps(db, cli, eam_file, tmp_path):
+    options = ("--atoms", 100, "--steps", 120, "--repeats", 2, "--temperatures", 700, 700, "--out", tmp_path)
+    command = ("free-energy", "Al", "--potential", eam_file, *options, "--max-dissipation", 0)
+    assert "dissipated" in cli(*command, fails=True).output
+    assert sorted(db.free_energies.distinct("steps")) == [120, 240, 480]
+
+
+@pytest.mark.parametrize(
+    ("terms", "options", "melts", "order"),
+    [
+        ([-0.2, -0.1], (), 5, 1),
+        ([-0.2, -0.1, -0.15, -0.15], (), 9, 3),
+        ([-0.2, -0.1, -0.15, -0.15], ("--submit",), 9, 3),
+        ([-0.2, -0.1, -0.15], ("--mixtures", 3), 5, 2),
+    ],
+)
+def test_the_melt_gets_the_terms_and_mixtures_that_it_needs(
+    db, cli, eam_file, tmp_path, monkeypatch, terms, options, melts, order
+):
+    """Closed forms stand in for the dynamics. The crystals are at 0, and both melt at 1,000 K."""
+
+    def gibbs(x, t):
+        ideal = kB * t * (xlogy(x, x) + xlogy(1 - x, 1 - x))
+        return 1.2 * kB * (1000 - t) + ideal + x * (1 - x) * np.polyval(terms[::-1], 1 - 2 * x)
+
+    kelvin, covariance = np.geomspace(750, 1050, 13), np.full((13, 13), 1e-4**2)
+
+    def liquid(model, fractions, *_):
+        return FreeEnergy(fractions, True, kelvin, gibbs(fractions.get("Mg", 0), kelvin), covariance, 100)
+
+    def solid(model, crystal, *_):
+        return FreeEnergy({crystal.symbols[0]: 1.0}, False, kelvin, 0 * kelvin, covariance, 100)
+
+    monkeypatch.setattr("hullward.thermo.free_energy.phases.liquid_free_energy", liquid)
+    monkeypatch.setattr("hullward.thermo.free_energy.phases.solid_free_energy", solid)
+    quick = ("--defects", "none", "--samples", 0, "--out", tmp_path)
+    cli("diagram", "Al-Mg", "--potential", eam_file, *SMALL, *quick, *options)
+    if "--submit" in options:
+        cli("worker")
+    found = summary(tmp_path)
+    assert (len(found["free_energies"]) - 2, found["melt_order"], found["warnings"]) == (melts, order, [])
+    assert db.free_energies.count_documents({}) == melts + 2
+    # On the liquidus, the melt's tangent meets the crystal of Al.
+    liquidus = brentq(lambda x: gibbs(x, 800) - x * (gibbs(x + 1e-6, 800) - gibbs(x, 800)) / 1e-6, 1e-3, 0.3)
+    ties = pd.read_csv(tmp_path / "boundaries.csv").query("temperature == 800 and left == 'Al_fcc'")
+    assert ties.x_right.item() == pytest.approx(liquidus, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("failing", "cause", "message"),
+    [
+        ("solid", "melted", "no crystal of Al holds (Al_fcc: it failed). Start at a lower temperature"),
+        ("solid", "collapsed", "Al_fcc has no free energy: it failed"),
+        ("liquid", "collapsed", "liquid Al has no free energy: it failed\n"),
+        ("liquid", "frozen", "it failed. Raise the highest temperature"),
+    ],
+)
+def test_a_diagram_stops_at_once_with_the_cause(db, cli, tmp_path, monkeypatch, failing, cause, message):
+    def fail(*_):
+        raise Rejected(cause, "it failed")
+
+    monkeypatch.setattr(f"hullward.thermo.free_energy.phases.{failing}_free_energy", fail)
+    # The other kind of phase fails too, unless it is left out.
+    others = ("--without", "Al_fcc", "Cu_fcc") if failing == "liquid" else ()
+    result = cli("diagram", "Al-Cu", "--calculator", "emt", *others, "--out", tmp_path / "out", fails=True)
+    assert message in result.output
+    assert db.free_energies.count_documents({}) == 1 and not (tmp_path / "out").exists()
+
+
+@job
+def silver():
+    return AseAtomsAdaptor.get_structure(bulk("Ag"))
+
+
+def test_any_engine_and_another_jobs_structure(db, cli, tmp_path):
+    maker, first = FreeEnergyMaker(protocol=Protocol(100, 400, 100), quasi_harmonic=True), silver()
+    flow = maker.make([first.output], make_engine("ase", ["Ag"], calculator="emt"))
+    study = run_flow(Flow([first, flow], flow.output)).load()
+    assert [phase.name for phase in study.phases] == ["Ag_fcc"]
+    stored = PhaseFreeEnergy.objects(fractions__Ag=1, high__gte=400).get()
+    # A classical crystal has a heat capacity of nearly 3 k.
+    curvature = np.polyfit(stored.temperatures[10:15], stored.gibbs[10:15], 2)[0]
+    assert -2 * curvature * stored.temperatures[12] == pytest.approx(3 * kB, rel=0.1)
+
+
+def test_assyst_chains_into_a_diagram(db, tmp_path):
+    from hullward.flows.assyst import AssystMaker
+
+    engine, settings = (
+        make_engine("ase", ["Au", "Cu"], calculator="emt"),
+        {"max_atoms": 3, "level": 6, "cutoff": 4.5},
+    )
+    potential = AssystMaker(engine=engine, settings=settings, budget={"labels": 70}).make("Cu Au")
+    energies = FreeEnergyMaker(protocol=Protocol(100, 300, 100), quasi_harmonic=True)
+    maker = DiagramMaker(energies=energies, modelling=Modelling(defects="none", samples=0))
+    diagram = maker.make("Cu-Au", potential.output, potential.output, tmp_path, without=["liquid"])
+    fitted, drawn = run_flow(Flow([potential, diagram], [potential.output, diagram.output]))
+    assert {"Cu_fcc", "Au_fcc"} <= set(drawn.stable) and drawn.report == str(tmp_path / "report.html")
+    assert len(drawn.load().phases) == 2 + len(fitted.structures) and db.diagram_boundaries.count_documents(
+        {}
+    )
+
+
+def test_free_energies_of_version_1_are_migrated(migrated, stored_by_release):
+    results = {
+        kind: [r for r in stored_by_release("results") if r["kind"] == kind]
+        for kind in ("free energy", "antisites")
+    }
+    assert any("rejected" in old["values"] for old in results["free energy"]) and results["antisites"]
+    for old in results["free energy"]:
+        new = Outcomes.load([StudiedPhase(name="A", free_energy=old["_id"])])
+        if "rejected" in old["values"]:
+            assert (new.rejected["A"].cause, new.rejected["A"].message) == (
+                old["values"]["rejected"],
+                old["values"]["message"],
+            )
+            continue
+        sound = old["_id"]
+        for key, value in old["values"]["energy"].items():
+            assert np.array_equal(getattr(new.energies["A"], key), value), key
+    for old in results["antisites"]:
+        new = Outcomes.load([StudiedPhase(name="A", free_energy=sound, antisites=old["_id"])]).defects["A"]
+        assert ([list(site) for site in new.antisites], new.energy) == (
+            old["values"]["antisites"],
+            old["values"]["energy"],
+        )
