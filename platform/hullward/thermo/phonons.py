@@ -30,7 +30,7 @@ def _phonopy(atoms: Atoms, repeats: int | np.ndarray, **options: Any) -> Phonopy
     return Phonopy(cell, repeats * np.eye(3, dtype=int), **options)
 
 
-def _displaced(atoms: Atoms, repeats: int) -> Phonopy:
+def _displaced(atoms: Atoms, repeats: int | np.ndarray) -> Phonopy:
     phonon = _phonopy(atoms, repeats)
     phonon.generate_displacements(distance=DISPLACEMENT)
     return phonon
@@ -45,8 +45,11 @@ def _atoms(cell: PhonopyAtoms, like: Atoms) -> Atoms:
     return atoms
 
 
-def supercells(atoms: Atoms, repeats: int) -> list[Atoms]:
-    """The supercell at rest, then with each displacement that symmetry leaves."""
+def supercells(atoms: Atoms, repeats: int | np.ndarray) -> list[Atoms]:
+    """The supercell at rest, then with each displacement that symmetry leaves.
+
+    `repeats` are the copies along each cell vector: one number, or three.
+    """
     phonon = _displaced(atoms, repeats)
     return [_atoms(cell, atoms) for cell in (phonon.supercell, *(phonon.supercells_with_displacements or ()))]
 
@@ -77,7 +80,7 @@ def mesh_modes(
     return frequencies[weights > 0], 3 * weights[weights > 0] / weights.sum()
 
 
-def solve_phonons(atoms: Atoms, repeats: int, forces: Sequence[np.ndarray]) -> Phonopy:
+def solve_phonons(atoms: Atoms, repeats: int | np.ndarray, forces: Sequence[np.ndarray]) -> Phonopy:
     """Force constants from the forces (eV/Å) on each of `supercells`, less those at rest."""
     phonon = _displaced(atoms, repeats)
     phonon.forces = np.array(forces[1:]) - forces[0]

@@ -270,12 +270,12 @@ def test_the_melt_is_drawn_only_where_it_was_sampled():
     warm = [replace(m, temperatures=kelvin, values=truth.gibbs(model.x(m), kelvin)) for m in model.melts]
     model = replace(model, melts=warm)
     diagram = model.diagram(400, 1100, scan=35)
-    # The eutectic would lie at 566 K.
+    eutectic = brentq(lambda t: solubility(1000, t) + solubility(800, t) - 1, 400, 800)
     assert points(diagram) == [("melting", "liquid → A"), ("melting", "liquid → B")]
     ties = [row["temperature"] for row in diagram.boundaries() if "liquid" in (row["left"], row["right"])]
     assert min(ties) == min(span[0] for span in diagram.spans("liquid")) == 700
     assert min(field.outline[0, 0] for field in diagram.fields if field.right == "liquid") == 700
-    assert "the melt is needed between 566 and 680 K" in model.doubts(diagram)[0]
+    assert f"the melt is needed between {eutectic:.0f} and 680 K" in model.doubts(diagram)[0]
 
 
 @pytest.mark.parametrize("regular", [True, False])

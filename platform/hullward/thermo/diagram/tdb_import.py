@@ -120,11 +120,15 @@ class Assessment:
             grid = calculate(database, components, [name], points=points, pdens=_DENSITY, **built, **state)
             x, y = grid.X[..., self._column].ravel(), grid.Y.reshape(grid.GM.size, -1)
             y = np.pad(y, [(0, 0), (0, width - y.shape[1])])
-            found.append(_Points(x.clip(0, 1), 0 * x, np.full(len(x), index), y).at(np.isfinite(x)))
+            found.append(
+                _Points(x.clip(0, 1), 0 * x, np.full(len(x), index), y).at(
+                    x.argsort()[: np.isfinite(x).sum()]
+                )
+            )
         return found
 
     def energies(self, name: str, kelvin: float) -> tuple[np.ndarray, np.ndarray]:
-        """The compositions (n,) and Gibbs energies (n,), in J/mol, of the samples of a phase."""
+        """The rising compositions (n,) and Gibbs energies (n,), in J/mol, of the samples of a phase."""
         record, samples = self._records[self.names.index(name)], self._samples[self.names.index(name)]
         state = np.broadcast_to([1.0, PRESSURE, kelvin], (len(samples.x), 3))
         gibbs = np.zeros(len(samples.x))
