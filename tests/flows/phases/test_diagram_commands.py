@@ -15,6 +15,8 @@ from hullward.engines import make_engine
 from hullward.flows.diagram import DiagramMaker
 from hullward.flows.free_energy import FreeEnergyMaker
 from hullward.flows.run import run_flow
+from hullward.schemas.migrations import Stored
+from hullward.schemas.migrations.to_2 import phases as migration
 from hullward.schemas.studies.phases import PhaseFreeEnergy, StudiedPhase
 from hullward.thermo.diagram.settings import Modelling
 from hullward.thermo.free_energy import FreeEnergy, Protocol, Rejected
@@ -230,21 +232,20 @@ def test_free_energies_of_version_1_are_migrated(migrated, stored_by_release):
         kind: [r for r in stored_by_release("results") if r["kind"] == kind]
         for kind in ("free energy", "antisites")
     }
-    assert any("rejected" in old["values"] for old in results["free energy"]) and results["antisites"]
+    assert len(results["free energy"]) == 6 and len(results["antisites"]) == 2
     for old in results["free energy"]:
-        new = Outcomes.load([StudiedPhase(name="A", free_energy=old["_id"])])
-        if "rejected" in old["values"]:
-            assert (new.rejected["A"].cause, new.rejected["A"].message) == (
-                old["values"]["rejected"],
-                old["values"]["message"],
-            )
-            continue
         sound = old["_id"]
+        new = Outcomes.load([StudiedPhase(name="A", free_energy=sound)]).energies["A"]
         for key, value in old["values"]["energy"].items():
-            assert np.array_equal(getattr(new.energies["A"], key), value), key
+            assert np.array_equal(getattr(new, key), value), key
     for old in results["antisites"]:
         new = Outcomes.load([StudiedPhase(name="A", free_energy=sound, antisites=old["_id"])]).defects["A"]
         assert ([list(site) for site in new.antisites], new.energy) == (
             old["values"]["antisites"],
             old["values"]["energy"],
         )
+    values = {"rejected": "melted", "message": "it melted"}
+    migrated.results.insert_one(results["free energy"][0] | {"_id": "failed", "values": values})
+    migration.migrate(Stored(migrated))
+    failure = Outcomes.load([StudiedPhase(name="A", free_energy="failed")]).rejected["A"]
+    assert (failure.cause, failure.message) == tuple(values.values())

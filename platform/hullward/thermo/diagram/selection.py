@@ -53,10 +53,11 @@ def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected
         if len(phase.fractions) == 1 and rejected.keys() >= set(own):
             (symbol,) = phase.fractions
             causes = "; ".join(f"{name}: {rejected[name]}" for name in own)
+            untried = [f"{symbol}:{name}" for name in ("bcc", "fcc", "hcp") if f"{symbol}_{name}" not in own]
             raise HullwardError(
                 f"no crystal of {symbol} holds ({causes}). Start at a lower temperature, or add another "
-                f"lattice, such as {symbol}:{'fcc' if f'{symbol}_bcc' in own else 'bcc'}. If {symbol} is "
-                f"liquid at all these temperatures, leave out {' and '.join(own)}"
+                f"crystal{''.join(f', such as {name}' for name in untried[:1])}. If {symbol} is liquid at all "
+                f"these temperatures, leave out {' and '.join(own)}"
             )
 
 

@@ -143,7 +143,7 @@ def _integrate(
             try:
                 work = sweep(fork(watched=True), end, protocol)
             except Rejected as failure:
-                failed, end = failure, _retreat(failure, state.kelvin, end)
+                failed, end = failure, _retreat(failure, state.kelvin)
                 notes.append(f"A sweep was discarded, as {failure}. The range ends at {end:.0f} K")
                 continue
             for segment, kelvin in enumerate(np.geomspace(state.kelvin, end, SEGMENTS + 1)[1:].tolist(), 1):
@@ -192,13 +192,14 @@ def _switch_melt(start: Langevin, ideal: UhlenbeckFord, protocol: Protocol) -> W
     )
 
 
-def _retreat(failure: Rejected, start: float, end: float) -> float:
-    """Where a sweep should end that failed on its way from `start` to `end`; `start` if no room is left."""
+def _retreat(failure: Rejected, start: float) -> float:
+    """Where a sweep should end that failed on its way from `start`; `start` if no room is left."""
     if failure.cause == "dissipation":
         raise failure
-    if end > start:
-        return failure.kelvin / RETREAT if failure.kelvin > start * RETREAT * _SHORTEST_SWEEP else start
-    return failure.kelvin * RETREAT if failure.kelvin * RETREAT * _SHORTEST_SWEEP < start else start
+    # A phase that fails soon after the start is followed halfway there.
+    gap = math.log(failure.kelvin / start)
+    reach = max(abs(gap) - math.log(RETREAT), abs(gap) / 2)
+    return start * math.exp(math.copysign(reach, gap)) if reach > math.log(_SHORTEST_SWEEP) else start
 
 
 def _averages(state: Langevin, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
