@@ -199,8 +199,9 @@ def test_watches_see_a_bragg_peak_and_a_shear():
     with pytest.raises(Rejected, match="crystallised"):
         LiquidWatch(state.spacing)(state)
     state.set_cell(atoms.cell[:] * [1.12, 1, 1])
-    with pytest.raises(Rejected, match="sheared"):
+    with pytest.raises(Rejected, match="sheared") as rejection:
         CrystalWatch(atoms)(state)
+    assert rejection.value.cause == "transformed"
 
 
 def test_antisites_against_ase():

@@ -42,6 +42,7 @@ def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected
 
     A crystal that melts or transforms at every temperature is not stable, and the diagram does without it,
     as long as its element has another. A melt must be there, and a failure of the method proves nothing.
+    A superheated crystal does hold, and shows that its element is liquid at all these temperatures.
     """
     for phase in phases:
         if (failure := rejected.get(phase.name)) is None:
@@ -50,7 +51,8 @@ def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected
             advice = ". Raise the highest temperature" * (failure.cause == "frozen")
             raise HullwardError(f"{phase.name} has no free energy: {failure}{advice}")
         own = [p.name for p in phases if p.atoms is not None and p.fractions == phase.fractions]
-        if len(phase.fractions) == 1 and rejected.keys() >= set(own):
+        none_holds = all(name in rejected and rejected[name].cause != "superheated" for name in own)
+        if len(phase.fractions) == 1 and none_holds:
             (symbol,) = phase.fractions
             causes = "; ".join(f"{name}: {rejected[name]}" for name in own)
             untried = [f"{symbol}:{name}" for name in ("bcc", "fcc", "hcp") if f"{symbol}_{name}" not in own]

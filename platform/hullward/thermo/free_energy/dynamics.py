@@ -137,4 +137,7 @@ class Langevin:
             f"{message}, where atoms of {' and '.join(sorted(pair.species()))} came within "
             f"{distances.min():.2f} Å. It does not keep close atoms apart: fit it to more structures with "
             "short distances, such as hot melts and compressed cells"
+            # After a while, it took a rare collision, which is rarer in the cold.
+            + ", or stay at lower temperatures"
+            * (self.count > WATCH_EVERY)
         )

@@ -45,7 +45,7 @@ def solid_free_energy(
             state.run(_settling(protocol))
             return _integrate(state, lambda: CrystalWatch(atoms), False, protocol, observe)
         except Rejected as failure:
-            if failure.cause in ("dissipation", "collapsed"):
+            if failure.cause in ("dissipation", "collapsed", "superheated"):
                 raise
             failures.append(failure)
     raise failures[0]
@@ -152,7 +152,8 @@ def _integrate(
             dissipations.append(work.dissipation)
             break
     if len(paths) == 1 and protocol.low < protocol.high:
-        raise Rejected(failed.cause, f"it holds at {state.kelvin:.0f} K only: {failed}", failed.kelvin)
+        cause = "superheated" if failed.cause == "melted" else failed.cause
+        raise Rejected(cause, f"it holds at {state.kelvin:.0f} K only: {failed}", failed.kelvin)
     temperatures = np.array(sorted(paths))
     weights = units.kB * np.array([t * np.isin(range(len(pieces)), paths[t]) for t in temperatures.tolist()])
     # Momenta give 3/2. A finite cell has degrees of its own, and a crystal lacks those of its centre.

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 
 from hullward.errors import HullwardError, InputError
 
-Cause = Literal["melted", "transformed", "frozen", "dissipation", "unstable", "collapsed"]
+Cause = Literal["melted", "superheated", "transformed", "frozen", "dissipation", "unstable", "collapsed"]
 
 
 class Rejected(HullwardError):

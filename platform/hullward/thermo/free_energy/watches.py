@@ -1,11 +1,12 @@
 """Checks, all through a run, that the phase is still the one that is being measured."""
 
+import copy
 from collections import deque
 
 import numpy as np
 from ase import Atoms
 
-from hullward.thermo.free_energy.dynamics import WATCH_EVERY, Langevin
+from hullward.thermo.free_energy.dynamics import FRICTION, WATCH_EVERY, Langevin
 from hullward.thermo.free_energy.results import Rejected
 
 # Lengths are in atomic spacings: cube roots of the volume per atom.
@@ -36,11 +37,24 @@ class CrystalWatch:
         self._sites, self._cell = crystal.get_scaled_positions(wrap=False), crystal.cell.array.copy()
 
     def __call__(self, state: Langevin) -> None:
+        moved = strays(state.fractional, self._sites, state.cell) > STRAY_SHARE
+        if not moved and shear(self._cell, state.cell) <= MAX_SHEAR:
+            return
         where = f"at {state.kelvin:.0f} K"
-        if strays(state.fractional, self._sites, state.cell) > STRAY_SHARE:
-            raise Rejected("melted", f"it melted, or its atoms left their sites, {where}", state.kelvin)
-        if shear(self._cell, state.cell) > MAX_SHEAR:
-            raise Rejected("transformed", f"it melted or sheared into another crystal {where}", state.kelvin)
+        if _flows(state):
+            raise Rejected("melted", f"it melted {where}", state.kelvin)
+        how = "its atoms left their sites" if moved else "it sheared into another crystal"
+        raise Rejected("transformed", f"{how} {where}", state.kelvin)
+
+
+def _flows(state: Langevin) -> bool:
+    """Whether the atoms go on travelling once the change is over. Melting often begins with a shear."""
+    probe = copy.copy(state)
+    probe.watch, probe.freedom, probe.friction = None, "volume", FRICTION
+    probe.run(TRAVEL_STEPS)
+    before = probe.fractional
+    probe.run(TRAVEL_STEPS)
+    return strays(probe.fractional, before, probe.cell) > 3 * STRAY_SHARE
 
 
 class LiquidWatch:
