@@ -189,11 +189,9 @@ def test_a_liquid_that_freezes_is_rejected(eam):
     assert rejection.value.cause == "frozen"
 
 
-def test_watches_see_a_bragg_peak_and_a_shear():
+def test_watches_see_a_bragg_peak_and_a_shear(eam):
     atoms = bulk("Al", cubic=True) * 3
-    state = Langevin(
-        EinsteinCrystal(atoms.positions, np.full(108, 1.5)), atoms, 700, np.random.default_rng(0)
-    )
+    state = Langevin(eam(atoms), atoms, 400, np.random.default_rng(0))
     state.run(100)
     CrystalWatch(atoms)(state)
     with pytest.raises(Rejected, match="crystallised"):
