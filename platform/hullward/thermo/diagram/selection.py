@@ -58,8 +58,8 @@ def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected
             untried = [f"{symbol}:{name}" for name in ("bcc", "fcc", "hcp") if f"{symbol}_{name}" not in own]
             raise HullwardError(
                 f"no crystal of {symbol} holds ({causes}). Start at a lower temperature, or add another "
-                f"crystal{''.join(f', such as {name}' for name in untried[:1])}. If {symbol} is liquid at all "
-                f"these temperatures, leave out {' and '.join(own)}"
+                f"crystal{''.join(f', such as {name}' for name in untried[:1])}. If {symbol} is liquid at "
+                f"all these temperatures, leave out {' and '.join(own)}"
             )
 
 
