@@ -67,6 +67,8 @@ def test_what_is_no_engine_is_named_with_the_choices(db):
         choose_engine("vsap").engine()
     with pytest.raises(InputError, match="not a potential for the engine qe"):
         choose_engine("qe", "ase:emt")
+    with pytest.raises(InputError, match="given twice"):
+        choose_engine("ase:emt", options={"calculator": "lj"})
     with pytest.raises(InputError, match="takes one potential"):
         choose_engine("mtp").engine()
     with pytest.raises(InputError, match="not a subclass"):

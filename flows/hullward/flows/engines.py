@@ -50,12 +50,15 @@ def choose_engine(
     if name and ":" not in name and (words or "files" in settings):
         name = name.lower()
     elif name and not words:
-        name, words = None, [name]
+        words.append(name)
+        name = None
     if not words:
         return EngineRequest(name or ("ase" if "calculator" in settings else "qe"), preset, settings)
     implied, found = _meaning(words, name)
     if name and name != implied:
         raise InputError(f"{words[0]} is not a potential for the engine {name}")
+    if twice := settings.keys() & found.keys():
+        raise InputError(f"the potential is given twice: as {words[0]}, and by the option {twice.pop()}")
     return EngineRequest(implied, preset, settings | found)
 
 

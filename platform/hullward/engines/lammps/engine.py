@@ -231,7 +231,7 @@ def _with_vacuum(atoms: Atoms) -> np.ndarray:
 
 
 def _listed(value: Any) -> list[str]:
-    return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
+    return [str(item) for item in (value if isinstance(value, list | tuple) else [value]) if item is not None]
 
 
 def _name(word: str) -> str:
