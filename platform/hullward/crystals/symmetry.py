@@ -126,7 +126,3 @@ def _surroundings(atoms: Atoms, tolerance: float) -> np.ndarray:
     # Between equivalent atoms, each distance can differ by twice the tolerance.
     gap = max(0.1, 2 * tolerance * np.bincount(first).max(initial=0))
     return np.searchsorted(ordered[1:][np.diff(ordered) > gap], crowding, "right")
-
-
-# To go once no module imports them from here.
-TOLERANCE = EXACT
