@@ -16,7 +16,9 @@ from ase.optimize import BFGS
 from ase.units import GPa
 from pymatgen.io.ase import AseAtomsAdaptor
 
+from hullward.db.structures import load_structures
 from hullward.engines import make_engine
+from hullward.errors import InputError
 from hullward.flows.engines import choose_engine
 from hullward.flows.run import run_flow
 from hullward.flows.verify import VerifyMaker
@@ -109,6 +111,20 @@ def test_any_engine_stands_on_either_side_and_the_result_is_a_plain_query(db, cl
         {"study": {"$in": found["comparisons"]}, "quantity": "lattice constant", "name": "Al fcc"}
     )
     assert (row["reference"], row["potential"]) == pytest.approx((3.994, 4.04), abs=0.01)
+
+
+def test_an_antiferromagnet_stays_one_in_every_cell_and_a_charged_phase_is_refused(db):
+    phase = bulk("NiAl", "cesiumchloride", a=2.9).repeat((1, 1, 4))
+    phase.set_initial_magnetic_moments([1, 0, -1, 0] * 2)
+    emt = make_engine("ase", ["Al", "Ni"], calculator="emt")
+    maker = VerifyMaker(engine=emt, parts=["bulk"])
+    run_flow(maker.make(emt, ["Al", "Ni"], phase))
+    computed = db.labels.distinct("structure", {"formula": "AlNi"})
+    moments = [sorted(atoms.get_initial_magnetic_moments()) for atoms in load_structures(computed)]
+    assert len(moments) >= 8 and all(each == [-1, 0, 0, 1] for each in moments)
+    phase.info["charge"] = 1
+    with pytest.raises(InputError, match="no bulk phase"):
+        run_flow(maker.make(emt, ["Al", "Ni"], phase))
 
 
 def test_a_potential_that_is_edited_only_at_short_range_is_verified_anew(db, cli, tmp_path):

@@ -12,6 +12,7 @@ from hullward.assyst.settings import Scope
 from hullward.assyst.verify.parts import PARTS, checked_parts
 from hullward.assyst.verify.phases import Start, as_phase, lowest_minima, with_elements
 from hullward.assyst.verify.summary import QUANTITIES, summarise
+from hullward.crystals.extras import is_ordinary
 from hullward.crystals.formulas import parse_elements
 from hullward.db import store, verifications
 from hullward.db.calculations import save_work
@@ -115,10 +116,12 @@ def starting_phases(tested: Engine | None, elements: Sequence[str], phases: Stru
         return with_elements(met, elements)
     frames = given_structures(phases)
     for atoms in frames:
+        name = atoms.info.get("name") or atoms.info.get("source") or atoms.get_chemical_formula()
         if strangers := sorted(atoms.symbols.species() - set(elements)):
-            name = atoms.info.get("name") or atoms.info.get("source") or atoms.get_chemical_formula()
             raise InputError(f"{name} holds {', '.join(strangers)}, which is not among the elements")
-    return with_elements(map(as_phase, frames), elements)
+        if not is_ordinary(atoms):
+            raise InputError(f"{name} is no bulk phase: that must be periodic, neutral and free in its spin")
+    return with_elements((as_phase(atoms, magnetic=True) for atoms in frames), elements)
 
 
 @job

@@ -76,6 +76,7 @@ def save_setup(
 
 def _cell(atoms: Atoms) -> RelaxedCell:
     arrays = {"numbers": atoms.numbers, "cell": atoms.cell.array, "positions": atoms.positions}
+    arrays |= {"magmoms": atoms.get_initial_magnetic_moments()} if atoms.has("initial_magmoms") else {}
     return RelaxedCell(energy=atoms.get_potential_energy(), **{key: a.tolist() for key, a in arrays.items()})
 
 
@@ -85,7 +86,9 @@ def load_bench(setup: Setup, engine: Engine, tested: Engine) -> Bench:
     def side(key: str) -> Side:
         cells = {phase.name: phase[key].to_mongo().to_dict() for phase in setup.phases}
         energies = {name: cell.pop("energy") for name, cell in cells.items()}
-        return Side({name: with_energy(Atoms(**cell), energies[name]) for name, cell in cells.items()})
+        return Side(
+            {name: with_energy(Atoms(**cell, pbc=True), energies[name]) for name, cell in cells.items()}
+        )
 
     rivals = frozenset(phase.name for phase in setup.phases if phase.rival)
     failures = {phase.name: phase.failure for phase in setup.phases if phase.failure}

@@ -63,7 +63,9 @@ class Surfaces(Part):
 
     def cases(self) -> Iterator[Case]:
         for symbol, phase in self.bench.ground_states.items():
-            host = self.bench.ground_state(symbol)
+            # Slabs are cut from the bare geometry, and their bulk must start from the same spins.
+            host = self.bench.ground_state(symbol).copy()
+            host.set_initial_magnetic_moments(None)
             yield Case(symbol, phase, host)
             for clean in self.interfaces(host):
                 if self.fits(f"{phase} {clean.name}", clean.atoms):

@@ -71,10 +71,10 @@ def set_bench(
 
 
 def with_energy(atoms: Atoms, energy: float) -> Atoms:
-    """The bare geometry, with this total energy in eV."""
-    bare = Atoms(numbers=atoms.numbers, positions=atoms.positions, cell=atoms.cell, pbc=True)
-    bare.calc = SinglePointCalculator(bare, energy=energy)
-    return bare
+    """A copy with this total energy in eV."""
+    copy = atoms.copy()
+    copy.calc = SinglePointCalculator(copy, energy=energy)
+    return copy
 
 
 def guess_cases(

@@ -67,9 +67,14 @@ def _rivals(symbol: str) -> Iterator[Start]:
         yield known
 
 
-def as_phase(crystal: Atoms, tolerance: float = STANDARD, *, rival: bool = False) -> Start:
-    """The crystal with the symmetry that it has within `tolerance` (Å), named by formula and space group."""
-    atoms = primitive(crystal, tolerance)
+def as_phase(
+    crystal: Atoms, tolerance: float = STANDARD, *, rival: bool = False, magnetic: bool = False
+) -> Start:
+    """The crystal with the symmetry that it has within `tolerance` (Å), named by formula and space group.
+
+    If `magnetic`, it keeps its initial moments.
+    """
+    atoms = primitive(crystal, tolerance, magnetic)
     lattice = lattice_of(atoms)
     kind = lattice if lattice in cells.LATTICES else symmetry(atoms).international
     return Start(f"{conventional_formula(formula_of(atoms))} {kind}", atoms, rival)

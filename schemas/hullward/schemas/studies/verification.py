@@ -17,11 +17,12 @@ from hullward.schemas.base import Link, Row, Study
 
 
 class RelaxedCell(EmbeddedDocument):
-    """A crystal in Å, with its total energy in eV."""
+    """A crystal in Å, with any initial moments in μB, and its total energy in eV."""
 
     numbers = ListField(IntField(), required=True)
     cell = ListField(ListField(FloatField()), required=True)
     positions = ListField(ListField(FloatField()), required=True)
+    magmoms = ListField(FloatField(), default=None)
     energy = FloatField(required=True)
 
 
