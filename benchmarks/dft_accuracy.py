@@ -15,9 +15,9 @@ from ase import Atoms
 from ase.build import bulk
 
 from hullward.crystals.formulas import parse_formula, reduced_formula
-from hullward.engines import make_engine
+from hullward.flows.engines import choose_engine
+from hullward.flows.run import run_flow
 from hullward.flows.validate import ValidateMaker
-from hullward.flows.validate_results import from_formulas, validate
 
 # Chosen before any was computed, among the paper's crystals of light elements: the three of the starter
 # set's elements, then two oxides, two nitrides, a sulphide and a fluoride.
@@ -47,10 +47,8 @@ def validated(formulas, prototype="elpasolite"):
             file = Path(folder) / "POSCAR"
             prototype.write(file)
             prototype = file
-        candidates = from_formulas(formulas, prototype, None)
-        rows = validate(
-            candidates, lambda s: make_engine("qe", s, "screening"), ValidateMaker(), Path(folder)
-        )
+        engine = choose_engine("qe", preset="screening")
+        rows = run_flow(ValidateMaker(engine=engine, prototype=str(prototype)).make(formulas)).rows()
     by_composition = {composition(row["formula"]): row for row in rows}
     return [by_composition[composition(formula)] | {"formula": formula} for formula in formulas]
 

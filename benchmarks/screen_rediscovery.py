@@ -11,25 +11,23 @@ from pathlib import Path
 from hullward.crystals import get_prototype
 from hullward.crystals.formulas import parse_formula, reduced_formula
 from hullward.crystals.prototypes import spaces
-from hullward.db import connect
-from hullward.db.label_tables import read_compositions
+from hullward.db import connect, store
 from hullward.db.screens import ScreenView, find_screen
 from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker
+from hullward.io.energies import read_compositions
 
 model, stable = sys.argv[1], Path(sys.argv[2])
 summary = run_flow(ScreenMaker(model=model, with_computed=False).make("faber2016", exclude=stable))
 hidden = set(read_compositions(stable, get_prototype("elpasolite")))
 found = (
-    connect()
-    .candidates(screen=summary["screen"])
-    .formula.map(lambda f: reduced_formula(parse_formula(f)) in hidden)
+    connect().candidates(screen=summary.id).formula.map(lambda f: reduced_formula(parse_formula(f)) in hidden)
 )
 print({top: int(found[:top].sum()) for top in (500, 1066, 2133)})
-print({key: summary[key] for key in ("n_negative", "n_below_hull", "held_out_mae")})
+print(summary.load().counts.to_mongo().to_dict(), "held-out MAE", summary.held_out_mae)
 
-view = ScreenView(find_screen(summary["screen"]))
-values, arrays = view.analysis
+view = ScreenView(find_screen(summary.id))
+values, arrays = view.trends, store.load_arrays(view.trends.arrays)
 print("Element order:", *values["element_order"])
 print(
     f"Non-zero LPTOS below −1 eV/atom: {values['n_low_charged'] / values['n_low']:.1%} of {values['n_low']:,}"

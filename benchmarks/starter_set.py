@@ -11,7 +11,6 @@ database's campaigns have labelled, as far as --size.
 import argparse
 import itertools
 import json
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -62,18 +61,22 @@ def grown():
 
 
 def write(fillings, stored):
-    from hullward.db.calculations import find_labels
+    from hullward.db.calculations import method_id
+    from hullward.db.formations import find_formations, formation_of
+    from hullward.db.structures import site_document
     from hullward.engines import make_engine
-    from hullward.flows.validate import Crystal, ValidateMaker
-    from hullward.flows.validate_results import from_formulas, validate
+    from hullward.flows.run import run_flow
+    from hullward.flows.validate import ValidateMaker
     from hullward.io.tables import write_table
 
     engine = make_engine("qe", ELEMENTS, "screening")
     if stored:
-        fillings = [s for s in fillings if find_labels([Crystal(PROTOTYPE, s, engine).formation.label])]
-    candidates = from_formulas([PROTOTYPE.formula(sites) for sites in fillings], PROTOTYPE, None)
-    with tempfile.TemporaryDirectory() as out:
-        rows = validate(candidates, lambda sites: engine, ValidateMaker(), Path(out))
+        labels = {
+            s: formation_of(site_document(PROTOTYPE, s)["_id"], method_id(engine)).label for s in fillings
+        }
+        found = find_formations(labels.values())
+        fillings = [sites for sites in fillings if labels[sites] in found]
+    rows = run_flow(ValidateMaker(engine=engine).make(["-".join(sites) for sites in fillings])).rows()
     rows = sorted(
         (r for r in rows if "e_form" in r), key=lambda r: fillings.index(tuple(r[s] for s in "ABCD"))
     )

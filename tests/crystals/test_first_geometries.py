@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hullward.crystals import get_prototype
+from hullward.crystals.checks import check_structure
 from hullward.crystals.formulas import ATOMIC_NUMBERS, parse_elements
 from hullward.crystals.ground_states import ground_state
 from hullward.crystals.prototypes.first_geometry import (
@@ -14,7 +15,6 @@ from hullward.crystals.prototypes.first_geometry import (
 )
 from hullward.crystals.prototypes.prototype import NAMED
 from hullward.db.structures import structure_id
-from hullward.engines.checks import check_structure
 from hullward.errors import InputError
 
 ELPASOLITE = get_prototype("elpasolite")
@@ -62,7 +62,7 @@ def test_every_element_of_the_papers_has_a_ground_state():
     assert ground_state("Cr").name.startswith("antiferromagnetic")
 
 
-@pytest.mark.parametrize("symbol", ["Mn", "Pu"])
+@pytest.mark.parametrize("symbol", ["Am"])
 def test_an_element_with_no_ground_state_is_refused(symbol):
     with pytest.raises(InputError, match=f"no reference state for {symbol}"):
         ground_state(symbol)

@@ -1,70 +1,91 @@
 """A stored screen as files: `summary.json`, `candidates.csv` and `report.html`."""
 
-import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jobflow import job
 
 from hullward.crystals.formulas import NOBLE_GASES
-from hullward.db import candidates, screens, store
+from hullward.db import screens, store
+from hullward.db.cache import cached
+from hullward.db.entries import is_force_field
 from hullward.db.site_labels import TABLE
-from hullward.files import write_atomically
-from hullward.io.tables import write_table
+from hullward.flows.outputs import Output
 from hullward.progress import log
-from hullward.schemas import Candidate, Method, Result, Screen
-from hullward.thermo.scales import HUBBARD_METALS, NO_REFERENCE
+from hullward.schemas import Candidate, Method, Screen
+from hullward.schemas.studies.screens import Proposal, ScreenFigures
+from hullward.screening import candidates
+from hullward.thermo.distances import NO_REFERENCE
+from hullward.thermo.scales import HUBBARD_METALS
 from hullward.version import VERSION
 
 ROWS_IN_PAGE = 5000
 
 
-@job
-def write_report(
-    screen: str, out: str | None, batch: str | None = None, curve: str | None = None
-) -> dict[str, Any]:
-    """Return the screen's summary, and write its files if `out` names a folder.
+class ScreenOutput(Output):
+    """A finished screen. The figures are those of `summary.json`, and `report` is the page's path, if any."""
 
-    `batch` is a proposal. `curve` only makes this job wait for a learning curve.
-    """
+    document = Screen
+    model: str
+    reference: str
+    report: str | None
+    n_screened: int
+    n_below_hull: int
+    n_known: int
+    n_known_stable: int
+    n_no_reference: int
+    n_labels: int
+    n_training: int
+    n_repeated: int
+    repeated_spread: float
+    held_out_mae: float | None
+
+
+def report_screen(screen: str, out: str | None, proposal: str | None = None, *_after: Any) -> ScreenOutput:
+    """Sum up a stored screen, and write its files if `out` names a folder."""
     view = screens.ScreenView(store.load(Screen, screen))
     summary = summarise(view)
     if doubt := _doubt(summary):
         log.warning("%s", doubt)
-    if out is None:
-        return summary
-    from hullward.plots.page import render_page
+    page = str(_write(view, summary, Path(out), proposal)) if out else None
+    # The summary gives the model's kind and the reference's name, and the output their ids.
+    figures = {
+        key: summary[key] for key in ScreenOutput.model_fields if key in summary and key not in Screen._fields
+    }
+    return ScreenOutput.of(view.screen, report=page, **figures)
+
+
+def _write(view: screens.ScreenView, summary: dict[str, Any], out: Path, proposal: str | None) -> Path:
+    from hullward.plots.report import reporting
 
     log.info("Report: writing to %s", out)
-    folder, prototype = Path(out), view.training.prototype
-    found: dict[str, Iterable[dict[str, Any]]] = {
-        "candidates.csv": screens.top_candidates(view.screen),
-        "no_reference.csv": store.collection(Candidate)
-        .find({"screen": screen, "status": NO_REFERENCE})
-        .sort("rank"),
-        "next_batch.csv": store.load(Result, batch).values["crystals"] if batch else [],
-    }
-    tables = {name: [candidates.candidate_row(prototype, c) for c in rows] for name, rows in found.items()}
-    page = render_page(
-        "screen.html",
-        s=summary,
-        doubt=doubt,
-        candidates=tables["candidates.csv"][:ROWS_IN_PAGE],
-        proposed=[row["formula"] for row in tables["next_batch.csv"]],
-        analysis=view.analysis[0],
-        figures=_drawn_figures(view),
+    prototype = view.training.prototype
+    listed, apart, batch = (
+        [candidates.candidate_row(prototype, candidate) for candidate in found]
+        for found in (
+            screens.top_candidates(view.screen),
+            store.collection(Candidate).find({"screen": view.screen.id, "status": NO_REFERENCE}).sort("rank"),
+            view.judge.describe(store.load(Proposal, proposal).crystals) if proposal else [],
+        )
     )
-    for name, rows in tables.items():
-        if rows or name == "candidates.csv":
-            write_table(folder / name, rows, [*prototype.sites, *candidates.COLUMNS])
-        else:
-            # One left by an earlier screen would be read as this one's.
-            (folder / name).unlink(missing_ok=True)
-    write_atomically(folder / "report.html", page)
-    write_atomically(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
-    return summary
+    columns = [*prototype.sites, *candidates.COLUMNS]
+    with reporting(out, "screen") as report:
+        report.table("candidates.csv", listed, columns, "The ranked crystals")
+        if apart:
+            report.table("no_reference.csv", apart, columns, "Crystals that the reference cannot judge")
+        if batch:
+            report.table("next_batch.csv", batch, columns, "The crystals to label next")
+        for name, content in _drawn_figures(view).items():
+            report.figure(name, content)
+        report.page(
+            "screen.html",
+            summary,
+            doubt=_doubt(summary),
+            candidates=listed[:ROWS_IN_PAGE],
+            proposed=[row["formula"] for row in batch],
+            analysis=view.trends,
+        )
+    return report.path()
 
 
 def _doubt(summary: dict[str, Any]) -> str | None:
@@ -78,10 +99,11 @@ def _doubt(summary: dict[str, Any]) -> str | None:
 
 
 def summarise(view: screens.ScreenView) -> dict[str, Any]:
+    """The content of `summary.json`."""
     screen, training, errors = view.screen, view.training, view.model_record.errors
     methods = [store.load(Method, method) for method in sorted(training.labels_by_method)]
     searched = {symbol for axis in view.axes for symbol in axis}
-    if not screen.settings["noble_gases"]:
+    if not screen.settings.noble_gases:
         searched -= NOBLE_GASES
     return {
         "screen": screen.id,
@@ -89,19 +111,20 @@ def summarise(view: screens.ScreenView) -> dict[str, Any]:
         "prototype": training.prototype.name,
         "pattern": training.prototype.pattern,
         "sites": dict(zip(training.prototype.sites, view.axes, strict=True)),
-        "noble_gases": screen.settings["noble_gases"],
-        "max_hull": screen.settings["max_hull"],
-        **screen.counts,
-        "n_listed": min(screen.settings["top"], screen.counts["n_bound"]),
+        "noble_gases": screen.settings.noble_gases,
+        "max_hull": screen.settings.max_hull,
+        **screen.counts.to_mongo(),
+        "n_listed": min(screen.settings.top, screen.counts.n_bound),
         "ranked_by": "p_stable" if view.model_record.kind == "gp" else "e_above_hull",
         "labels": training.name,
         "labels_credit": [method.credit for method in methods if method.credit],
         "scale": training.scale,
         "n_labels": training.labels_by_method.total(),
         "n_computed_labels": sum(training.labels_by_method[m.id] for m in methods if m.engine != TABLE),
+        "potentials": [method.name for method in methods if is_force_field(method)],
         "n_training": len(training.energies),
         "n_elements": len(np.unique(training.sites)),
-        "n_excluded": screen.settings["n_excluded"],
+        "n_excluded": screen.settings.n_excluded,
         "n_repeated": len(training.spreads),
         "n_repeated_differing": int((training.spreads > 0.01).sum()),
         "repeated_spread": float(training.spreads.max(initial=0.0)),
@@ -112,6 +135,8 @@ def summarise(view: screens.ScreenView) -> dict[str, Any]:
         "reference": view.reference.name,
         "reference_scale": view.reference.scale,
         "reference_credit": view.reference.credit,
+        "fitted_shifts": {m.name: m.settings["shifts"] for m in methods if "shift_error" in m.settings},
+        "scale_error": training.scale_error,
         "shifts": dict(view.conversion.shifts),
         "elements_without_reference": sorted(searched.intersection(screen.uncovered)),
         "hubbard_metals": sorted(HUBBARD_METALS & searched) if not view.conversion.reaches(searched) else [],
@@ -119,15 +144,11 @@ def summarise(view: screens.ScreenView) -> dict[str, Any]:
 
 
 def _drawn_figures(view: screens.ScreenView) -> dict[str, bytes]:
-    """The figures as PNG files. They are stored, as drawing them takes longer than the screen."""
-
-    def draw() -> tuple[dict[str, Any], store.Arrays]:
-        from hullward.db.screen_figures import screen_figures
+    def draw(study: ScreenFigures) -> None:
         from hullward.plots.style import to_png
 
-        figures = screen_figures(view).items()
-        return {}, {name: np.frombuffer(to_png(figure()), dtype=np.uint8) for name, figure in figures}
+        drawn = {name: np.frombuffer(to_png(figure()), np.uint8) for name, figure in view.figures().items()}
+        study.arrays = store.save_arrays(drawn)
 
-    inputs = {"predictions": view.screen.predictions, "curves": list(screens.stored_curves().items())}
-    stored = store.load_arrays(store.cached_result("figures", inputs, draw).arrays)
-    return {name: content.tobytes() for name, content in stored.items()}
+    stored = cached(ScreenFigures(predictions=view.screen.predictions), draw, screens.stored_curves())
+    return {name: content.tobytes() for name, content in store.load_arrays(stored.arrays).items()}

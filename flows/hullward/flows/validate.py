@@ -1,216 +1,156 @@
-"""Validation: relax candidate crystals, and hold their formation energies against the hull."""
+"""Validation: relax any crystals, and hold their formation energies against the hull."""
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from jobflow import Flow, Maker, job
+from jobflow import Flow, Job, Maker, job
 
-from hullward.crystals.ground_states import ground_state
-from hullward.crystals.prototypes.first_geometry import elpasolite_parameters, first_geometry, other_side
-from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.db import store
-from hullward.db.calculations import Calculation, Document, find_labels, method_id, save_work, scale_of
-from hullward.db.formations import Competition, formation_of, save_formation
-from hullward.db.references import load_reference
-from hullward.db.structures import load_structures, save_structures, site_document
-from hullward.engines import Engine, load_engine
+from hullward.db.validations import FAILED, Plan, save_validation, validated_table
+from hullward.engines import Engine, Task
+from hullward.errors import InputError
+from hullward.flows import properties
+from hullward.flows.engines import EngineRequest
+from hullward.flows.inputs import Argument, Structures, carried
 from hullward.flows.label import LabelMaker
-from hullward.schemas import Method, Result, content_id
+from hullward.flows.outputs import Output
+from hullward.flows.validate_plan import chosen_rows, gather, plan_crystals
+from hullward.flows.validate_report import write_report
+from hullward.flows.validate_steps import conclude, place, plan_other_sides
+from hullward.schemas import Screen
+from hullward.schemas.studies.validations import Validated, Validation
 
-Sites = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Crystal:
-    """A filled prototype, and the engine whose method covers its elements."""
-
-    prototype: Prototype
-    sites: Sites
-    engine: Engine
-
-    @property
-    def formula(self) -> str:
-        return self.prototype.formula(self.sites)
-
-    @property
-    def document(self) -> Document:
-        return site_document(self.prototype, self.sites)
-
-    @property
-    def formation(self) -> Calculation:
-        return formation_of(self.document["_id"], method_id(self.engine))
+if TYPE_CHECKING:
+    from hullward.db.calculations import Document
 
 
-def save_crystals(
-    prototype: Prototype, fillings: Iterable[Sites], engine_for: Callable[[Sites], Engine]
-) -> str:
-    """Store the distinct crystals with their engines, once nothing is missing for any.
-
-    Returns the list's name.
+class ValidationOutput(Output):
+    """A finished validation. `n_below_hull` counts distinct crystals that are new, and `n_known` the others
+    whose composition the reference holds. `table` and `report` are the paths of its files, if any.
     """
-    distinct: dict[Sites, Sites] = {}
-    for sites in fillings:
-        distinct.setdefault(prototype.canonical(sites), tuple(sites))
-    for symbol in sorted({symbol for sites in distinct for symbol in sites}):
-        ground_state(symbol)
-    crystals = [[sites, engine_for(sites).spec] for sites in distinct.values()]
-    return store.save_arrays({"json": np.array(json.dumps([prototype.as_dict(), crystals]).encode())})
 
+    document = Validation
+    reference: str
+    sources: list[str]
+    n_crystals: int
+    n_failed: int
+    n_below_hull: int
+    n_known: int
+    scale: str | None = None
+    table: str | None = None
+    report: str | None = None
 
-def load_crystals(name: str) -> list[Crystal]:
-    prototype, crystals = json.loads(store.load_arrays(name)["json"].item())
-    return [
-        Crystal(Prototype.from_dict(prototype), tuple(sites), load_engine(spec)) for sites, spec in crystals
-    ]
+    def rows(self) -> list["Document"]:
+        """The rows of `validated.csv`, nearest the hull first."""
+        return validated_table(self.load())[0]
+
+    @property
+    def structures(self) -> list[str]:
+        """The ids of the distinct relaxed structures in that order, so that any Maker can go on from them."""
+        rows = chosen_rows(store.load_rows(Validated, self.id), None)
+        return [row["structure"] for row in rows if "structure" in row]
 
 
 @dataclass
 class ValidateMaker(Maker):
-    """Formation energies and hull distances for the crystals that `save_crystals` stored.
+    """The options of `hullward validate`.
 
-    An elpasolite is relaxed from the other side of x = ¼ as well where that could win, or with
-    `both_sides` always.
+    Args:
+        engine: An engine for all the crystals, or a request from `choose_engine`, which gives each crystal
+            the DFT settings that its elements need.
+        prototype: What a formula is a filling of.
+        reference: By default the one that the crystals were chosen against, or else the bundled one.
+        top: How many of the best to take from a screen or from an earlier validation.
+        both_sides: Relax every elpasolite from the other side of x = ¼ too, not only where that could win.
+        phonons: The size of the phonons' supercell along each axis; 1 gives the Γ point, and 0 no phonons.
+        labeller: Holds the time limit of a calculation, and whether stored failures are tried again.
     """
 
     name: str = "validate"
-    labeller: LabelMaker = field(default_factory=LabelMaker)
+    engine: Engine | EngineRequest = field(default_factory=lambda: EngineRequest("qe", "screening"))
+    prototype: str | Prototype = "elpasolite"
+    reference: str | None = None
+    top: int | None = None
     both_sides: bool = False
+    gap: bool = False
+    charges: bool = False
+    phonons: int = 0
+    labeller: LabelMaker = field(default_factory=LabelMaker)
 
-    def make(self, crystals: str, reference: str) -> Flow:
-        """A flow whose output is the id of a result that `load_rows` reads. `reference` is an id, too."""
-        first = plan_relaxations(crystals, self.both_sides)
-        relaxed = self.labeller.make(first.output)
-        second = plan_other_sides(crystals, self.both_sides, relaxed.output)
-        relaxed_again = self.labeller.make(second.output)
-        ranking = rank_crystals(crystals, reference, self.both_sides, relaxed_again.output)
-        return Flow([first, relaxed, second, relaxed_again, ranking], output=ranking.output, name=self.name)
+    def __post_init__(self) -> None:
+        if (self.top is not None and self.top < 1) or self.phonons < 0:
+            raise InputError(
+                "the option `top` takes a positive number, and the option `phonons` no negative one"
+            )
 
+    @property
+    def tasks(self) -> list[Task]:
+        asked: dict[Task, bool] = {"gap": self.gap, "charges": self.charges}
+        return [task for task, wanted in asked.items() if wanted]
 
-class _Plan:
-    """The calculations behind the crystals that have no formation energy yet."""
+    def make(self, crystals: Structures, out: str | Path | None = None) -> Flow:
+        """A flow whose output is a `ValidationOutput`. Nothing is stored until it runs.
 
-    def __init__(self, crystals: Sequence[Crystal], both_sides: bool) -> None:
-        known = find_labels((crystal.formation.label for crystal in crystals), ["properties"])
+        Args:
+            crystals: Formulas of the prototype, and structures in any form that `LabelMaker` takes. Or one
+                screen or validation, as its id or its job's output. The crystals of a validation start from
+                their relaxed geometries, and those that are not among the `top` keep their rows.
+            out: A folder for the table, the structures and the report.
+        """
+        if isinstance(crystals, Output) and crystals.document in (Screen, Validation):
+            crystals = crystals.id
+        planning = job(plan_validation)(carried(crystals), self, get_prototype(self.prototype).as_dict())
+        # It reads the engine's files, which the machines for DFT have.
+        planning.config.manager_config = {"_category": "dft"}
+        return self._flow(planning.output["plan"], planning.output["work"], out, [planning])
 
-        def is_open(crystal: Crystal) -> bool:
-            label = known.get(crystal.formation.label)
-            return not label or (both_sides and label["properties"]["starts"] < 2)
+    def make_planned(self, crystals: Sequence[Any], out: str | Path | None = None) -> Flow:
+        """As `make`, for formulas, `Atoms` or an id. They are checked and stored now, with the engine as this
+        machine has it.
+        """
+        planned = plan_validation(Argument(list(crystals)), self, get_prototype(self.prototype).as_dict())
+        return self._flow(planned["plan"], planned["work"], out, [])
 
-        self.open = list(filter(is_open, crystals))
-        self.both_sides = both_sides
-        self._element = cache(self._save_element)
+    def _flow(self, plan: Any, work: Any, out: str | Path | None, jobs: list[Job]) -> Flow:
+        def then_label(step: Any, *arguments: Any) -> None:
+            planning = job(step)(plan, self.both_sides, *arguments, jobs[-1].output)
+            jobs.extend([planning, self.labeller.make(planning.output)])
 
-    @staticmethod
-    def _save_element(symbol: str, method: str) -> Calculation:
-        state = ground_state(symbol)
-        return Calculation(
-            save_structures([state.atoms], "ground state", name=state.name)[0], method, state.task
-        )
-
-    def elements(self, crystal: Crystal) -> dict[str, Calculation]:
-        return {symbol: self._element(symbol, crystal.formation.method) for symbol in crystal.sites}
-
-    def first(self, crystal: Crystal) -> Calculation:
-        atoms = first_geometry(crystal.prototype, crystal.prototype.canonical(crystal.sites))
-        return Calculation(save_structures([atoms], "first geometry")[0], crystal.formation.method, "full")
-
-    def starts(self, crystal: Crystal) -> list[Calculation]:
-        """The first relaxation and, once its end is known, any from the other side."""
-        first = self.first(crystal)
-        label = find_labels([first.label]).get(first.label, {})
-        if label.get("status") == "done":
-            relaxed = next(load_structures([label["final_structure"]]))
-            if atoms := other_side(crystal.prototype, relaxed, self.both_sides):
-                start = save_structures([atoms], "other side", parent=label["final_structure"])[0]
-                return [first, first._replace(structure=start)]
-        return [first]
-
-    def save(self, calculations: Iterable[Calculation]) -> str:
-        return save_work(
-            {crystal.formation.method: crystal.engine for crystal in self.open}.values(), calculations
-        )
+        jobs.append(self.labeller.make(work))
+        then_label(plan_other_sides)
+        if self.tasks or self.phonons:
+            then_label(properties.plan_properties, self.tasks, self.phonons)
+        if self.phonons:
+            then_label(properties.plan_displacements, self.phonons)
+        ranking = job(rank_crystals)(plan, self, str(Path(out).resolve()) if out else None, jobs[-1].output)
+        return Flow([*jobs, ranking], output=ranking.output, name=self.name)
 
 
-@job
-def plan_relaxations(crystals: str, both_sides: bool) -> str:
-    """The work of relaxing each crystal from its first geometry, and each element."""
-    plan = _Plan(load_crystals(crystals), both_sides)
-    return plan.save(
-        c for crystal in plan.open for c in (plan.first(crystal), *plan.elements(crystal).values())
-    )
+def plan_validation(given: Argument, maker: ValidateMaker, prototype: dict[str, Any]) -> dict[str, str]:
+    """Store the crystals. Returns the ids of their `plan`, and of the `work` of their first relaxations."""
+    inputs = gather(given.parts, Prototype.from_dict(prototype), maker.top)
+    plan, work = plan_crystals(inputs, maker.engine, maker.reference, maker.tasks)
+    return {"plan": plan, "work": work}
 
 
-@job
-def plan_other_sides(crystals: str, both_sides: bool, _after: Any) -> str:
-    """The work of relaxing from across x = ¼."""
-    plan = _Plan(load_crystals(crystals), both_sides)
-    return plan.save(calculation for crystal in plan.open for calculation in plan.starts(crystal)[1:])
-
-
-@job
-def rank_crystals(crystals: str, reference: str, both_sides: bool, _after: Any) -> str:
-    """Store the formation energies, then a table of where each crystal lies."""
-    members = load_crystals(crystals)
-    plan = _Plan(members, both_sides)
-    failures = {crystal.sites: _conclude(crystal, plan) for crystal in plan.open}
-    labels = find_labels(crystal.formation.label for crystal in members)
-    competition = Competition(load_reference(reference), {symbol for c in members for symbol in c.sites})
-    rows = []
-    for crystal in members:
-        row: dict[str, Any] = {
-            "formula": crystal.formula,
-            **dict(zip(crystal.prototype.sites, crystal.sites, strict=True)),
-        }
-        if failure := failures.get(crystal.sites):
-            row |= {"status": "failed", "failure": failure}
-        else:
-            label = labels[crystal.formation.label]
-            row |= _describe(crystal, label) | competition.place(label)
-        rows.append(row)
-    rows.sort(key=lambda row: row.get("e_above_hull", np.inf))
-    table = store.save_arrays({"json": np.array(json.dumps(rows).encode())})
-    inputs = {"crystals": crystals, "reference": reference}
-    return store.save(
-        Result(id=content_id("validation", inputs, table), kind="validation", inputs=inputs, arrays=table)
-    )
-
-
-def load_rows(result: str) -> list[dict[str, Any]]:
-    """One row per crystal, nearest the hull first."""
-    return json.loads(store.load_arrays(store.load(Result, result).arrays)["json"].item())
-
-
-def _conclude(crystal: Crystal, plan: _Plan) -> str | None:
-    """Store the crystal's formation energy, or say which calculation failed."""
-    starts, elements = plan.starts(crystal), plan.elements(crystal)
-    labels = find_labels(calculation.label for calculation in (*starts, *elements.values()))
-    for label in labels.values():
-        if label["status"] == "failed":
-            return f"{label['formula']}: {label['failure']['cause']}: {label['failure'].get('message')}"
-    references = {symbol: labels[calculation.label] for symbol, calculation in elements.items()}
-    save_formation(crystal.document, [labels[start.label] for start in starts], references)
-    return None
-
-
-def _describe(crystal: Crystal, label: Document) -> dict[str, Any]:
-    atoms = next(load_structures([label["final_structure"]]))
-    method = store.load(Method, label["method"])
-    row = {
-        "e_form": label["formation"]["energy"],
-        "scale": scale_of(method),
-        "volume": atoms.get_volume() / len(atoms),
-        "starts": label["properties"]["starts"],
-        "steps": label["steps"],
-        "seconds": round(label["seconds"], 1),
-        "method": method.name,
-        "structure": label["final_structure"],
-    }
-    if crystal.prototype.name == "elpasolite":
-        a, x = elpasolite_parameters(atoms)
-        # The stored crystal has the lighter of A and B first; the row keeps the user's order.
-        row |= {"a": a, "x": x if atoms.symbols[0] == crystal.sites[0] else 0.5 - x}
-    return row
+def rank_crystals(plan_id: str, maker: ValidateMaker, out: str | None, *_after: Any) -> ValidationOutput:
+    """Store the formation energies and the table of where each crystal lies, and write any files."""
+    plan = Plan.load(plan_id)
+    rows = place(plan, conclude(plan, maker.both_sides))
+    scales = {row["scale"] for row in rows if "scale" in row}
+    for crystal, row in zip(plan.crystals, rows, strict=True):
+        if (maker.tasks or maker.phonons) and row["status"] != FAILED:
+            engine = plan.engines[crystal.method]
+            row |= properties.property_fields(row["structure"], engine, maker.tasks, maker.phonons)
+    if plan.record.earlier:
+        earlier = list(store.load_rows(Validated, plan.record.earlier))
+        replaced = set(map(id, chosen_rows(earlier, maker.top)))
+        rows += (row for row in earlier if id(row) not in replaced)
+    rows.sort(key=lambda row: (row.get("e_above_hull", math.inf), row.get("e_form", math.inf)))
+    validation = save_validation(plan.record, rows)
+    files = write_report(validation, Path(out)) if out else {}
+    return ValidationOutput.of(validation, scale=scales.pop() if len(scales) == 1 else None, **files)

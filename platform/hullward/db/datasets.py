@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.db import names, store
 from hullward.errors import InputError
 from hullward.schemas import Dataset, content_id
 
 
 def freeze_dataset(name: str, label_ids: Iterable[str], **details: Any) -> str:
-    """Store the selection and return its id. An id given n times has multiplicity n; order is ignored."""
+    """Store the selection and return its id. An id given n times has multiplicity n; order is ignored.
+
+    `details` are further fields of the `Dataset`.
+    """
     counts = Counter(label_ids)
     if not counts:
         raise InputError(f"the data set {name!r} would hold no labels")
@@ -20,7 +24,7 @@ def freeze_dataset(name: str, label_ids: Iterable[str], **details: Any) -> str:
     members = {"labels": np.array(ids, dtype="S"), "multiplicity": np.array([counts[i] for i in ids])}
     arrays = store.save_arrays(members)
     dataset_id = content_id(name, arrays, details)
-    store.save(Dataset(id=dataset_id, name=name, size=len(ids), arrays=arrays, details=details))
+    store.save(Dataset(id=dataset_id, name=name, size=len(ids), arrays=arrays, **details))
     return names.assign(Dataset, name, dataset_id)
 
 
@@ -28,3 +32,9 @@ def dataset_members(dataset_id: str) -> tuple[list[str], np.ndarray]:
     """The ids of a data set's labels, sorted, and their multiplicities."""
     members = store.load_arrays(store.load(Dataset, dataset_id).arrays)
     return members["labels"].astype(str).tolist(), members["multiplicity"]
+
+
+def stored_prototype(name: str) -> Prototype:
+    """The prototype that labels call by this name. One from a file is kept with the data sets that use it."""
+    dataset = store.collection(Dataset).find_one({"prototype.name": name})
+    return Prototype.from_dict(dataset["prototype"]) if dataset else get_prototype(name)

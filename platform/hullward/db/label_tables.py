@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hullward.crystals.prototypes.prototype import Prototype, get_prototype
-from hullward.errors import InputError, ProgramError, ScaleError
-from hullward.io.energies import MAX_ENERGY, read_compositions, read_energies, read_phases  # noqa: F401
-from hullward.settings import load_settings
+from hullward.downloads import published_file
+from hullward.errors import InputError, ScaleError
+from hullward.io.energies import read_energies
 from hullward.thermo.scales import PBE, parse_scale
 
 STARTER = "starter"
@@ -53,8 +53,8 @@ def read_labels(source: str | Path, prototype: Prototype, scale: str | None = No
             )
         if not scale:
             raise ScaleError(
-                f"say which energy scale {source} is on: --scale pbe for plain PBE formation energies, or "
-                "--scale mp-2019 for ones with the Materials Project's corrections of 2019"
+                f"say which energy scale {source} is on, with the option `scale`: pbe for plain PBE "
+                "formation energies, or mp-2019 for ones with the Materials Project's corrections of 2019"
             )
         return LabelTable(
             Path(source).name, prototype, parse_scale(scale), read_energies(Path(source), prototype)
@@ -68,24 +68,7 @@ def read_labels(source: str | Path, prototype: Prototype, scale: str | None = No
         details = json.loads(STARTER_FILE.with_suffix(".json").read_text())
         credit = "Computed by hullward with Quantum ESPRESSO (PBE, SSSP)."
         return LabelTable(name, prototype, PBE, read_energies(STARTER_FILE, prototype), credit, details)
-    rows = read_energies(_download(*FABER_FILES[name]), prototype, {"Energy": "e_form"})
+    file, sha256 = FABER_FILES[name]
+    path = published_file(FABER_URL + file, sha256, "the labels of Faber et al. (2016)")
+    rows = read_energies(path, prototype, {"Energy": "e_form"})
     return LabelTable(name, prototype, PBE, rows, FABER_CREDIT)
-
-
-def _download(name: str, sha256: str) -> Path:
-    """The checked file in the data folder, fetched if it is not there."""
-    import pooch
-
-    folder = load_settings().data
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        return Path(pooch.retrieve(FABER_URL + name, f"sha256:{sha256}", fname=name, path=folder))
-    except (OSError, ValueError) as error:
-        cause = (
-            "the download has the wrong content" if isinstance(error, ValueError) else "the download failed"
-        )
-        present = f"{folder / name} is not the published file, and " if (folder / name).exists() else ""
-        raise ProgramError(
-            f"{present}{cause} ({type(error).__name__}). Fetch {FABER_URL + name} (SHA-256 {sha256}) "
-            f"and put it at {folder / name}, or set HULLWARD_DATA to a folder that holds it"
-        ) from None

@@ -1,25 +1,30 @@
 """The notebook interface: questions to the database that need no field names."""
 
 import itertools
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import pandas as pd
 from pydantic import SecretStr
 
 from hullward.crystals.formulas import parse_elements, reduced_formula
-from hullward.db import candidates, store
+from hullward.db import names, store
 from hullward.db.campaigns import ROUND_COLUMNS, campaign_status
+from hullward.db.entries import retract
 from hullward.db.label_queries import Elements, LabelQueries, as_kind, frame
 from hullward.db.provenance import provenance
-from hullward.db.screens import ScreenView, find_screen, screen_prototype
+from hullward.db.screens import LAST, ScreenView, find_screen, is_id, last_screen, screen_prototype
 from hullward.db.structures import load_structures
+from hullward.db.validations import further_columns, validated_table
 from hullward.errors import InputError
-from hullward.schemas import Candidate, Dataset, Label, Model, Screen
-from hullward.screening.funnel import total_uncertainty
+from hullward.schemas import Candidate, Label, Model, Screen
+from hullward.schemas.studies.validations import Validation
+from hullward.screening import candidates
 from hullward.settings import Settings, load_settings
+from hullward.thermo.distances import ON_HULL
+from hullward.thermo.distances import within as within_hull
 from hullward.thermo.scales import PBE
 
 if TYPE_CHECKING:
@@ -40,7 +45,7 @@ def connect(uri: str | None = None, database: str | None = None, home: str | Pat
 
 
 class Queries(LabelQueries):
-    """Read-only. `screen` is a screen's id or the start of it, and defaults to the one run last."""
+    """Read-only. `screen` is a screen's id or the start of it, and defaults to the one that you ran last."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -53,14 +58,15 @@ class Queries(LabelQueries):
         return self._views[found.id]
 
     def screens(self) -> pd.DataFrame:
-        """The stored screens, the latest first."""
+        """The stored screens: your last one, and then the others, the newest first."""
         self._select()
-        rows = []
-        for screen in Screen.objects.order_by("-used"):
+        rows, last = [], last_screen()
+        for screen in sorted(Screen.objects.order_by("-created"), key=lambda screen: screen.id != last):
             model = store.load(Model, screen.model)
-            labels = store.load(Dataset, model.dataset).name
-            known = {"id": screen.id, "used": screen.used, "labels": labels, "model": model.kind}
-            rows.append({**known, "mae": model.errors.get("mae"), **screen.counts})
+            about = {key: screen[key] for key in ("id", "created", "prototype", "labels")}
+            rows.append(
+                {**about, "model": model.kind, "mae": model.errors.get("mae"), **screen.counts.to_mongo()}
+            )
         return pd.DataFrame(rows)
 
     def candidates(
@@ -87,7 +93,7 @@ class Queries(LabelQueries):
         if allowed := parse_elements(within):
             tests.append({"elements": {"$not": {"$elemMatch": {"$nin": allowed}}}})
         if max_hull is not None:
-            tests.append({"e_above_hull": {"$lte": float(max_hull)}})
+            tests.append({"e_above_hull": {"$lte": float(max_hull) + ON_HULL}})
         if lptos is not None:
             values = lptos if isinstance(lptos, Iterable) else [lptos]
             tests.append({"lptos": {"$in": [int(value) for value in values]}})
@@ -101,33 +107,29 @@ class Queries(LabelQueries):
     def predict(self, formulas: str | Iterable[str], screen: str | None = None) -> pd.DataFrame:
         """What a screen says of any crystals of its prototype, listed or not."""
         view = self._view(screen)
-        prototype, labels = view.training.prototype, view.training.by_sites
-        crystals = [
-            prototype.assign(formula) for formula in ([formulas] if isinstance(formulas, str) else formulas)
-        ]
-        rows = []
-        if crystals:
-            known = [labels.get(prototype.canonical(sites)) for sites in crystals]
-            labelled = np.array([label is not None for label in known])
-            mean, std = view.predict(np.array(crystals))
-            sigma = [None] * len(crystals) if std is None else total_uncertainty(std, labelled).tolist()
-            for sites, label, predicted, uncertainty in zip(crystals, known, mean, sigma, strict=True):
-                energy, shift = (
-                    predicted if label is None else label,
-                    view.conversion.of_sites(prototype, sites),
-                )
-                fields = candidates.candidate_fields(
-                    prototype,
-                    view.reference,
-                    sites,
-                    energy,
-                    shift,
-                    uncertainty,
-                    label is not None,
-                    view.screen.settings["max_hull"],
-                )
-                rows.append(candidates.candidate_row(prototype, fields))
+        prototype = view.training.prototype
+        crystals = list(map(prototype.assign, [formulas] if isinstance(formulas, str) else formulas))
+        rows = [candidates.candidate_row(prototype, fields) for fields in view.judge.describe(crystals)]
         return frame(rows, [*prototype.sites, *candidates.COLUMNS])
+
+    def validated(
+        self, elements: Elements = (), *, max_hull: float | None = None, validation: str = LAST
+    ) -> pd.DataFrame:
+        """The rows of a validation, by default the last one, with the columns of `validated.csv`.
+
+        They hold all of `elements`, and lie at most `max_hull` eV/atom above the hull.
+        """
+        self._select()
+        rows, columns = validated_table(store.load(Validation, names.resolve(Validation, validation)))
+        columns, wanted = [*columns, *further_columns(rows), "label"], set(parse_elements(elements))
+        if max_hull is not None:
+            rows = [row for row in rows if within_hull(row.get("e_above_hull", math.nan), max_hull)]
+        return frame([row for row in rows if wanted.issubset(row["elements"])], columns)
+
+    def retract(self, name: str, undo: bool = False) -> None:
+        """Keep a table's or a method's labels out of all later hulls and screens. This alone writes."""
+        self._select()
+        retract(name, undo)
 
     def structure(
         self, name: str, kind: Literal["ase", "pymatgen"] = "ase", screen: str | None = None
@@ -137,7 +139,7 @@ class Queries(LabelQueries):
         The latter is the lowest relaxed geometry, from PBE if there is one, and otherwise an unrelaxed guess.
         """
         self._select()
-        if len(name) == 32 and name.islower():
+        if is_id(name):
             return as_kind(next(load_structures([name])), kind)
         prototype = screen_prototype(find_screen(screen))
         sites = prototype.assign(name)
@@ -145,6 +147,7 @@ class Queries(LabelQueries):
             "formula": reduced_formula(prototype.amounts(sites)),
             "prototype": prototype.name,
             "sites": list(prototype.canonical(sites)),
+            "status": "done",
             "final_structure": {"$exists": True},
         }
         # Energies on two scales say nothing about which geometry is the lower.
@@ -155,9 +158,7 @@ class Queries(LabelQueries):
 
     def figure(self, name: str, screen: str | None = None) -> "Figure":
         """One of the report's figures, as a matplotlib figure to restyle or save as PDF."""
-        from hullward.db.screen_figures import screen_figures
-
-        figures = screen_figures(self._view(screen))
+        figures = self._view(screen).figures()
         if name not in figures:
             raise InputError(f"this screen has no figure {name!r}. It has: {', '.join(figures)}")
         return figures[name]()

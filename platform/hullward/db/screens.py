@@ -1,5 +1,6 @@
 """Stored models of sites, screens and their candidates."""
 
+import getpass
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -7,21 +8,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hullward.crystals.prototypes.prototype import Prototype
-from hullward.db import store
+from hullward.db import names, store
 from hullward.db.references import load_reference
-from hullward.db.site_labels import TrainingSet, load_training
+from hullward.db.site_labels import load_training
 from hullward.errors import InputError
-from hullward.schemas import Candidate, Dataset, Model, Result, Screen
-from hullward.screening.funnel import diverse_batch
+from hullward.schemas import Candidate, Dataset, Model, Screen
+from hullward.schemas.studies.screens import HullEnergies, LearningCurve, Predictions, Trends
+from hullward.screening.candidates import Judge, is_uncertain
+from hullward.screening.funnel import Funnel, run_funnel
+from hullward.screening.training import TrainingSet
 from hullward.settings import load_settings
+from hullward.thermo.distances import NO_REFERENCE
 from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import Conversion, conversion
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from matplotlib.figure import Figure
+
     from hullward.surrogate import SiteModel
 
-BELOW_HULL, ABOVE_HULL = "below hull", "above hull"
-LEARNING_CURVE = "learning curve"
+LAST = "last"
 
 
 def load_model(model_id: str) -> "SiteModel":
@@ -36,45 +44,55 @@ def on_allowed_cores(model: "SiteModel") -> "SiteModel":
     return model.set_params(n_jobs=load_settings().cores or -1) if "n_jobs" in model.get_params() else model
 
 
-def is_uncertain(model: "SiteModel") -> bool:
-    """Whether the model knows its own error."""
-    return hasattr(model, "approximate_std_all")
+def is_id(text: str) -> bool:
+    """Whether this is written like the id of a stored record, as no formula and hardly any file is."""
+    return len(text) == 32 and set(text) <= set("0123456789abcdef")
 
 
-def model_prototype(model_id: str) -> Prototype:
-    return Prototype.from_dict(store.load(Dataset, store.load(Model, model_id).dataset).details["prototype"])
+def last_screen_names() -> list[str]:
+    """The names for the last screen of this user, and of anyone. A campaign's rounds get neither."""
+    try:
+        return [f"{LAST} of {getpass.getuser()}", LAST]
+    except (KeyError, OSError):  # an account with no name, as in some containers
+        return [LAST]
 
 
-def result_arrays(result_id: str) -> dict[str, np.ndarray]:
-    return store.load_arrays(store.load(Result, result_id).arrays)
+def last_screen() -> str | None:
+    """The id of the screen that this user ran last, or if there is none, that anyone did."""
+    return next(filter(None, (names.find(Screen, name) for name in last_screen_names())), None)
 
 
 def find_screen(screen_id: str | None = None) -> Screen:
-    """The screen whose id starts like this, or the one that was run last."""
-    query = {"_id": {"$gte": screen_id, "$lt": screen_id + "~"}} if screen_id else {}
-    found = list(store.collection(Screen).find(query, {"_id": 1}).sort("used", -1).limit(2))
-    if not found:
-        raise InputError(
-            f"the database has no screen{f' {screen_id!r}' if screen_id else ''}. Run `hullward screen`"
-        )
-    if screen_id and len(found) > 1:
-        raise InputError(f"more than one screen has an id that starts with {screen_id!r}")
+    """The screen whose id starts like this, or else the `last_screen`."""
+    if not (start := screen_id or last_screen()):
+        rounds = ", apart from a campaign's" if store.collection(Screen).find_one({}, ["_id"]) else ""
+        raise InputError(f"the database has no screen{rounds}. Run `hullward screen`, or give a screen's id")
+    found = list(
+        store.collection(Screen).find({"_id": {"$gte": start, "$lt": start + "~"}}, ["_id"]).limit(2)
+    )
+    if len(found) != 1:
+        raise InputError(f"{'more than one' if found else 'no'} screen has an id that starts with {start!r}")
     return store.load(Screen, found[0]["_id"])
 
 
+def screen_title(screen: Screen) -> str:
+    """How messages name a screen."""
+    return f"screen {screen.id[:8]} ({screen.prototype}, from {screen.labels}, {screen.created:%Y-%m-%d})"
+
+
 def stored_curves() -> dict[str, list[dict[str, float]]]:
-    """The newest learning curve of each set of labels and model."""
-    results = store.collection(Result).find({"kind": LEARNING_CURVE}).sort("created")
-    return dict(sorted({found["values"]["name"]: found["values"]["points"] for found in results}.items()))
+    """The last learning curve of each set of labels and model."""
+    named = names.listed(LearningCurve)
+    return dict(zip(named, (c["points"] for c in store.stream(LearningCurve, named.values())), strict=True))
 
 
 def screen_prototype(screen: Screen) -> Prototype:
-    return model_prototype(screen.model)
+    return Prototype.from_dict(store.load(Dataset, store.load(Model, screen.model).dataset).prototype)
 
 
 def top_candidates(screen: Screen, n: int | None = None, new_only: bool = False) -> list[dict[str, Any]]:
     """The best ranked candidates; with `new_only`, those that neither a label nor the reference covers."""
-    query: dict[str, Any] = {"screen": screen.id, "status": {"$in": [BELOW_HULL, ABOVE_HULL]}}
+    query: dict[str, Any] = {"screen": screen.id, "status": {"$ne": NO_REFERENCE}}
     if new_only:
         query |= {"labelled": False, "known": False}
     return [] if n == 0 else list(store.collection(Candidate).find(query).sort("rank").limit(n or 0))
@@ -105,35 +123,67 @@ class ScreenView:
     @cached_property
     def scale(self) -> str:
         """That of the labels and the predictions."""
-        return str(store.load(Dataset, self.model_record.dataset).details["scale"])
+        return str(store.load(Dataset, self.model_record.dataset).scale)
 
-    @cached_property
+    @property
     def conversion(self) -> Conversion:
         return conversion(self.scale, self.reference.scale)
 
     @property
     def axes(self) -> list[list[str]]:
-        return [list(axis) for axis in self.screen.settings["axes"]]
+        return [list(axis) for axis in self.screen.settings.axes]
+
+    @property
+    def judge(self) -> Judge:
+        return Judge(self.training, self.model, self.reference.hull, self.screen.settings.max_hull)
 
     def predict(self, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The model's means, and its standard deviations if it has any."""
         model: Any = self.model
         return model.predict(sites, return_std=True) if is_uncertain(model) else (model.predict(sites), None)
 
-    def diverse(self, candidates: list[dict[str, Any]], size: int) -> list[dict[str, Any]]:
-        """`size` of these candidates that are likely to be stable, and unlike each other."""
-        if not candidates:
-            return []
-        model: Any = self.model
-        covariance = model.predict([candidate["sites"] for candidate in candidates], return_cov=True)[1]
-        probability = np.array([candidate["p_stable"] for candidate in candidates])
-        return [candidates[pick] for pick in diverse_batch(probability, covariance, size)]
-
     @cached_property
     def predicted(self) -> np.ndarray:
-        return result_arrays(self.screen.predictions)["e_form"]
+        return store.load_arrays(store.load(Predictions, self.screen.predictions).arrays)["e_form"]
 
     @cached_property
-    def analysis(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        record = store.load(Result, self.screen.analysis)
-        return record.to_mongo()["values"], store.load_arrays(record.arrays)
+    def funnel(self) -> Funnel:
+        hull = store.load_arrays(store.load(HullEnergies, self.screen.hull).arrays)
+        return run_funnel(
+            self.training,
+            self.axes,
+            self.predicted,
+            shift=self.conversion.of_space(self.training.prototype, self.axes),
+            hull=hull["e_hull"],
+            known=(hull["known_sites"], hull["known_e_form"]),
+            covered=self.reference.hull.elements,
+            noble_gases=self.screen.settings.noble_gases,
+            max_hull=self.screen.settings.max_hull,
+        )
+
+    @cached_property
+    def trends(self) -> Trends:
+        return store.load(Trends, self.screen.analysis)
+
+    def figures(self) -> "dict[str, Callable[[], Figure]]":
+        """A function that draws it, for each figure that this screen has."""
+        from hullward.plots import models, trends
+
+        training, arrays = self.training, store.load_arrays(self.trends.arrays)
+        prototype, held_out = training.prototype, self.model.held_out_
+        tested = np.isfinite(held_out)
+        figures: dict[str, Callable[[], Figure]] = {
+            "map": lambda: trends.crystal_map(
+                prototype, self.axes, self.predicted, self.trends.element_order
+            ),
+            "contributions": lambda: trends.contributions(prototype, arrays),
+            "lowest": lambda: trends.lowest(prototype, arrays, training.by_sites),
+            "lptos": lambda: trends.lptos(arrays, self.trends.lowest_by_lptos),
+        }
+        if len(prototype.sites) > 1:
+            figures["pairs"] = lambda: trends.pairs(prototype, arrays)
+        if tested.any():
+            figures["parity"] = lambda: models.parity(training.energies[tested], held_out[tested])
+        if curves := stored_curves():
+            figures["learning_curves"] = lambda: models.learning_curves(curves)
+        return figures

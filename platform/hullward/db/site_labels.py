@@ -1,60 +1,72 @@
 """Formation energies of filled prototypes: importing them, and choosing what a model learns from."""
 
-import json
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from hullward.crystals.prototypes.prototype import Prototype
-from hullward.db import store
-from hullward.db.calculations import coarse_methods, scale_of
+from hullward.db import names, store
+from hullward.db.cache import cached
+from hullward.db.calculations import ORDINARY, is_coarse, scale_of
 from hullward.db.datasets import dataset_members, freeze_dataset
+from hullward.db.entries import check_method, is_force_field
 from hullward.db.label_tables import LabelTable
 from hullward.db.structures import CHEMISTRY, site_document
 from hullward.errors import InputError
+from hullward.progress import log
 from hullward.schemas import Dataset, Label, Method, Structure, content_id
+from hullward.schemas.studies.screens import ImportedTable
+from hullward.screening.training import TrainingSet
+from hullward.thermo.references import ReferenceTable
 
 TABLE = "table"  # the engine of imported energies
 FORMATION = "formation"  # the task of a label that a model of sites can learn from
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    """One row per distinct crystal, with its lowest energy, in an order that depends on content alone."""
+def pack_table(table: LabelTable, stored: bool = False) -> dict[str, Any]:
+    """A table as a job's argument. Its rows are one text, as jobflow searches every list slowly.
 
-    name: str
-    prototype: Prototype
-    scale: str
-    sites: np.ndarray  # (n, sites) symbols
-    energies: np.ndarray  # (n,) eV/atom
-    spreads: np.ndarray  # highest less lowest energy, for each crystal that has several labels
-    labels_by_method: Counter[str]
-
-    @cached_property
-    def by_sites(self) -> dict[tuple[str, ...], float]:
-        """The energies by canonical filling."""
-        return dict(zip(map(tuple, self.sites.tolist()), self.energies.tolist(), strict=True))
+    With `stored` that text goes to the database, so that a firework is small for any table.
+    """
+    text = "\n".join(f"{'-'.join(sites)} {energy!r}" for sites, energy in table.rows)
+    rows = {"arrays": store.save_arrays({"rows": np.array(text.encode())})} if stored else text
+    return {**vars(table), "prototype": table.prototype.as_dict(), "rows": rows}
 
 
-def save_table(table: LabelTable) -> str:
-    """Store a checked table as it is, so that a job needs neither its file nor a second reading of it."""
-    about = {**vars(table), "prototype": table.prototype.as_dict(), "rows": None}
-    sites, energies = zip(*table.rows, strict=True)
-    return store.save_arrays(
-        {"about": np.array(json.dumps(about)), "sites": np.array(sites, "S2"), "energies": np.array(energies)}
-    )
+def unpack_table(packed: dict[str, Any]) -> LabelTable:
+    """The inverse of `pack_table`."""
+    if not isinstance(text := packed["rows"], str):
+        text = store.load_arrays(text["arrays"])["rows"].item().decode()
+    rows = [(tuple(sites.split("-")), float(energy)) for sites, energy in map(str.split, text.splitlines())]
+    return LabelTable(**packed | {"prototype": Prototype.from_dict(packed["prototype"]), "rows": rows})
 
 
-def load_table(name: str) -> LabelTable:
-    arrays = store.load_arrays(name)
-    about = json.loads(arrays["about"].item())
-    sites = map(tuple, arrays["sites"].astype(str).tolist())
-    rows = list(zip(sites, arrays["energies"].tolist(), strict=True))
-    return LabelTable(**about | {"prototype": Prototype.from_dict(about["prototype"]), "rows": rows})
+def store_table(table: LabelTable) -> str:
+    """Store every row as a label, and return the id of the data set of them.
+
+    The table's name stands for these rows from now on. Other rows that were stored under it are marked as
+    replaced: they enter no hull, and only the data sets that held them still use them.
+    """
+
+    def compute(study: ImportedTable) -> None:
+        study.dataset = freeze_training(table.name, table.prototype, table.scale, import_table(table))
+
+    imported = cached(ImportedTable(name=table.name), compute, pack_table(table))
+    if names.find(ImportedTable, table.name) != imported.id:
+        methods = store.collection(Method).distinct("_id", {"engine": TABLE, "name": table.name})
+        members = set(dataset_members(imported.dataset)[0])
+        stored = store.collection(Label).find(
+            {"method": {"$in": methods}, "prototype": table.prototype.name}, ["status"]
+        )
+        changed = [d for d in stored if (d["_id"] in members) != (d["status"] == "done")]
+        for old, new in (("done", "replaced"), ("replaced", "done")):
+            for batch in store.batches(label["_id"] for label in changed if label["status"] == old):
+                store.update(Label, {"_id": {"$in": batch}}, status=new)
+        names.assign(ImportedTable, table.name, imported.id)
+    return names.assign(Dataset, table.name, imported.dataset)
 
 
 def import_table(table: LabelTable) -> list[str]:
@@ -95,53 +107,63 @@ def import_table(table: LabelTable) -> list[str]:
     return ids
 
 
-def computed_labels(prototype: Prototype, scale: str, alone: bool = False) -> list[dict[str, Any]]:
-    """The formation energies of this prototype that an engine has computed on this scale.
+def computed_labels(
+    prototype: Prototype, scale: str, alone: bool = False, reference: ReferenceTable | None = None
+) -> list[dict[str, Any]]:
+    """The formation energies of this prototype that an engine has computed on this scale, as raw labels.
 
-    Coarse DFT does not mix with better: it counts only if the labels stand `alone`, and all are coarse.
+    A method that is retracted, or contradicts the `reference`, gives none. Coarse DFT and force fields do
+    not mix with better labels: they count, in that order, only if they stand `alone` and none is better.
     """
-    found, coarse = _computed(prototype, scale), coarse_methods()
-    return [label for label in found if label["method"] not in coarse] or (found if alone else [])
+    tiers: list[list[dict[str, Any]]] = [[], [], []]
+    for method, labels in _computed(prototype, scale):
+        tier = 2 if is_force_field(method) else int(is_coarse(method))
+        try:
+            if alone or not tier:
+                check_method(method, reference)
+                tiers[tier] += labels
+        except InputError as error:
+            log.warning("The model does not learn from some computed crystals: %s", error)
+    return next(filter(None, tiers), [])
 
 
-def _computed(prototype: Prototype, scale: str) -> list[dict[str, Any]]:
-    engines = store.collection(Method).distinct("_id", {"engine": {"$ne": TABLE}})
-    # A method may be on a known scale, while its labels hold the method's own name for it.
-    on_scale = [method for method in engines if scale_of(store.load(Method, method)) == scale]
-    query = {
-        "method": {"$in": engines},
-        "status": "done",
-        "prototype": prototype.name,
-        "$or": [{"formation.scale": scale}, {"method": {"$in": on_scale}, "task": FORMATION}],
-    }
-    return list(store.collection(Label).find(query, ["method", "sites", "formation.energy"]))
+def _computed(prototype: Prototype, scale: str) -> Iterator[tuple[Method, list[dict[str, Any]]]]:
+    query = ORDINARY | {"status": "done", "prototype": prototype.name, "task": FORMATION}
+    for identity in sorted(
+        store.collection(Method).distinct("_id", {"engine": {"$ne": TABLE}, "scale": scale})
+    ):
+        method = store.load(Method, identity)
+        found = store.collection(Label).find(query | {"method": identity}, ["sites", "formation.energy"])
+        if labels := [label for label in found if scale_of(method, label["sites"]) == scale]:
+            yield method, labels
 
 
 def freeze_training(
     name: str, prototype: Prototype, scale: str, labels: Iterable[str], exclude: Collection[str] = ()
 ) -> str:
-    """A data set of these labels, less those whose reduced formula is in `exclude`.
-
-    A computed label changes when a further start finds a lower minimum, so the set holds those energies.
-    """
+    """Store a data set of these labels, less those whose reduced formula is in `exclude`."""
     if dropped := set(exclude):
         labels = (d["_id"] for d in store.stream(Label, labels, ["formula"]) if d["formula"] not in dropped)
     members = set(labels)
     details: dict[str, Any] = {"prototype": prototype.as_dict(), "scale": scale}
-    found = (label for label in _computed(prototype, scale) if label["_id"] in members)
+    found = (
+        label for _, labels in _computed(prototype, scale) for label in labels if label["_id"] in members
+    )
     if computed := sorted((label["_id"], label["formation"]["energy"]) for label in found):
         ids, energies = zip(*computed, strict=True)
         details["computed"] = store.save_arrays({"labels": np.array(ids, "S"), "e_form": np.array(energies)})
     return freeze_dataset(name, members, **details)
 
 
+@lru_cache(maxsize=4)
 def load_training(dataset_id: str) -> TrainingSet:
+    """The crystals and energies of a data set that `freeze_training` stored."""
     dataset = store.load(Dataset, dataset_id)
-    if "prototype" not in dataset.details:
+    if not dataset.prototype:
         raise InputError(f"the data set {dataset.name!r} holds geometries, not the fillings of one prototype")
     frozen: dict[str, float] = {}
-    if "computed" in dataset.details:
-        arrays = store.load_arrays(dataset.details["computed"])
+    if dataset.computed:
+        arrays = store.load_arrays(dataset.computed)
         frozen = dict(zip(arrays["labels"].astype(str).tolist(), arrays["e_form"].tolist(), strict=True))
     found: dict[tuple[str, ...], list[float]] = {}
     methods: Counter[str] = Counter()
@@ -150,12 +172,14 @@ def load_training(dataset_id: str) -> TrainingSet:
         energy = frozen.get(label["_id"], label["formation"]["energy"])
         found.setdefault(tuple(label["sites"]), []).append(energy)
     crystals = sorted(found)
+    settings = (method.get("settings", {}) for method in store.stream(Method, methods, ["settings"]))
     return TrainingSet(
         name=dataset.name,
-        prototype=Prototype.from_dict(dataset.details["prototype"]),
-        scale=dataset.details["scale"],
+        prototype=Prototype.from_dict(dataset.prototype),
+        scale=dataset.scale,
         sites=np.array(crystals),
         energies=np.array([min(found[crystal]) for crystal in crystals]),
         spreads=np.array([max(found[c]) - min(found[c]) for c in crystals if len(found[c]) > 1]),
         labels_by_method=methods,
+        scale_error=max(each.get("shift_error", 0.0) for each in settings),
     )

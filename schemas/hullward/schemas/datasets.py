@@ -11,6 +11,11 @@ class Dataset(Record):
     name = StringField(required=True)
     size = IntField(required=True)
     arrays = StringField(required=True)
-    details = DictField()
+    # For formation energies of a prototype's fillings: the whole prototype, and the energies' scale.
+    prototype = DictField(default=None)
+    scale = StringField()
+    # A computed formation energy falls when a further start finds a lower minimum. These arrays, `labels`
+    # and `e_form`, hold the energies as they were.
+    computed = StringField()
 
     meta = {"collection": "datasets", "indexes": ["name"]}

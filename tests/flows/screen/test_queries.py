@@ -14,7 +14,7 @@ def test_a_screen_from_a_notebook(db, made_up):
     table, file = made_up
     summary = run_flow(ScreenMaker(model="krr").make(file, scale="pbe"))
     found = connect()
-    assert list(found.screens().id) == [summary["screen"]]
+    assert list(found.screens().id) == [summary.id]
 
     everything = found.candidates()
     held = everything[list("ABCD")].apply(set, axis=1)
@@ -24,7 +24,7 @@ def test_a_screen_from_a_notebook(db, made_up):
         ({"max_hull": 0.05, "lptos": [0, 1]}, (everything.e_above_hull <= 0.05) & (everything.lptos < 2)),
     ]:
         assert list(found.candidates(**selection).id) == list(everything.id[expected]) != []
-    assert len(found.candidates(limit=3, screen=summary["screen"][:6])) == 3
+    assert len(found.candidates(limit=3, screen=summary.id[:6])) == 3
 
     predicted = found.predict(everything.formula[::7])
     pd.testing.assert_frame_equal(predicted, everything[::7][predicted.columns].reset_index(drop=True))

@@ -33,10 +33,10 @@ def test_the_default_report_in_a_browser(db, cli, made_up, tmp_path, page):
     )
     listed, batch = pd.read_csv(tmp_path / "candidates.csv"), pd.read_csv(tmp_path / "next_batch.csv")
     assert listed.p_stable.is_monotonic_decreasing
-    assert list(listed.p_stable) == pytest.approx(
-        norm.cdf(-listed.e_above_hull / listed.uncertainty), abs=1e-4
-    )
-    assert set(listed.uncertainty[listed.labelled]) == {0.01}
+    ours, known = listed[listed.source != "reference"], listed[listed.source == "reference"]
+    assert list(ours.p_stable) == pytest.approx(norm.cdf(-ours.e_above_hull / ours.uncertainty), abs=1e-4)
+    assert list(known.p_stable) == list(known.status == "on hull") != []
+    assert set(ours.uncertainty[ours.labelled]) == {0.01}
     assert batch.formula.nunique() == 5
     assert not (batch.labelled | batch.known).any()
 

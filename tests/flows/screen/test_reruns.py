@@ -9,15 +9,15 @@ import pytest
 from hullward.crystals import get_prototype
 from hullward.db import connect, screens
 from hullward.db.calculations import save_method
-from hullward.db.formations import save_formation
-from hullward.db.references import save_reference
+from hullward.db.formations import save_formations
+from hullward.db.references import add_reference
 from hullward.db.structures import save_structures, site_document
 from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker
 from hullward.thermo.references import ReferenceTable
 
 METALS, HALOGENS = ["Li", "Na", "K", "Rb"], ["F", "Cl", "Br"]
-SALTS = ReferenceTable("salts", "pbe", "made up", dict.fromkeys(["LiF", "NaCl", "KBr", "RbF"], -1.0))
+SALTS = ReferenceTable("salts", "pbe", "made up", dict.fromkeys(["Li2F", "Na2Cl", "K2Br", "Rb2F"], -1.0))
 
 
 def salts(file, spread=0.1):
@@ -27,7 +27,7 @@ def salts(file, spread=0.1):
 
 
 def screen(labels, out=None, scale="pbe", **options):
-    save_reference(SALTS)
+    add_reference(SALTS, [])
     options = {"model": "krr", "prototype": "rocksalt", "reference": "salts", **options}
     return run_flow(ScreenMaker(**options).make(labels, out, scale))
 
@@ -37,27 +37,27 @@ def relaxed(method, sites, *energies):
     prototype = get_prototype("rocksalt")
     (structure,) = save_structures([prototype.build(sites)])
     common = {"method": method, "final_structure": structure, "version": "1", "steps": 1, "seconds": 1.0}
-    starts = [{**common, "_id": str(energy), "energy": 2 * energy} for energy in energies]
+    starts = [{**common, "_id": str(energy), "energy": 2 * energy, "nsites": 2} for energy in energies]
     elements = {symbol: {**common, "_id": symbol, "energy": 0.0, "nsites": 1} for symbol in sites}
-    save_formation(site_document(prototype, sites), starts, elements)
+    save_formations([(site_document(prototype, sites), starts, elements)])
 
 
 def test_a_lower_minimum_reaches_the_next_screen_and_leaves_the_last_alone(db, tmp_path):
     method, table = save_method("ase", {"calculator": "made up"}, "pbe"), salts(tmp_path / "salts.csv")
     relaxed(method, ("Li", "Na"), -0.2)
-    before = screen(table)["screen"]
+    before = screen(table).id
     relaxed(method, ("Li", "Na"), -0.2, -0.7)
-    after = screen(table)["screen"]
+    after = screen(table).id
     for identity, energy in ((after, -0.7), (before, -0.2)):
         assert connect().candidates("Li Na", screen=identity).e_form.item() == pytest.approx(energy)
         assert connect().predict("LiNa", screen=identity).e_form.item() == pytest.approx(energy)
 
 
 def test_crystals_computed_with_the_materials_projects_settings_are_labels_on_its_scale(db):
-    method = save_method("vasp", {"input_set": "MPStaticSet", "incar": {}, "hubbard": True}, None)
+    method = save_method("vasp", {"input_set": "MPStaticSet", "incar": {}, "hubbard": True}, "mp-uncorrected")
     for sites, energy in {("Fe", "O"): -0.1, ("Ni", "O"): -0.2, ("Fe", "Ni"): 0.3}.items():
         relaxed(method, sites, energy)
-    save_reference(ReferenceTable("oxides", "mp-2020", "made up", {"Fe2O3": -1.7, "NiO2": -0.1}))
+    add_reference(ReferenceTable("oxides", "mp-2020", "made up", {"Fe2O3": -1.7, "NiO2": -0.1}), [])
     screen("computed", scale="mp-uncorrected", reference="oxides")
     assert connect().predict("FeO").e_form.item() == pytest.approx(-0.1 - (0.687 + 2.256) / 2)
 
@@ -72,10 +72,10 @@ def test_the_learning_curve_is_that_of_the_table_screened_last(db, tmp_path):
 
 
 def test_the_report_names_a_conversion_that_is_no_shift_per_element(db, tmp_path):
-    save_reference(ReferenceTable("today", "mp-2020", "made up", SALTS.phases))
+    add_reference(ReferenceTable("today", "mp-2020", "made up", SALTS.phases), [])
     screen(salts(tmp_path / "salts.csv"), tmp_path, reference="today")
     row = pd.read_csv(tmp_path / "candidates.csv", index_col="formula").loc["LiF"]
-    assert row.e_form - row.e_form_labels == pytest.approx(-0.462 / 2)
+    assert row.e_form_reference_scale - row.e_form_labels == pytest.approx(-0.462 / 2)
     page = (tmp_path / "report.html").read_text()
     assert "nothing is converted" not in page
     assert "MaterialsProject2020Compatibility" in page

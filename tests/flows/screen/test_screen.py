@@ -53,7 +53,7 @@ def test_the_papers_screen_rediscovers_its_crystals(db, cli, paper_data, tmp_pat
     assert summary["held_out_mae"] <= 0.10
     assert (summary["n_labels"], summary["n_repeated"], db.labels.count_documents({})) == (10_587, 34, 10_590)
     assert len(set(crystals(listed))) == 2133
-    assert summary["n_below_hull"] == (listed.e_above_hull < 0).sum()
+    assert summary["n_below_hull"] == (listed.e_above_hull[~listed.known] < 0).sum()
     found = listed[[crystal in set(crystals(pd.read_csv(known))) for crystal in crystals(listed)]]
     assert len(found) >= 60
     assert not (found.known | found.labelled).any()
@@ -105,7 +105,8 @@ def test_every_number_can_be_recomputed(db, cli, made_up, tmp_path):
     compositions = {Composition(formula).reduced_composition for formula in phases}
     for row in listed.itertuples():
         composition = Composition(row.formula)
-        assert row.e_form == pytest.approx(
+        assert row.e_form == (row.e_form_known if row.source == "reference" else row.e_form_reference_scale)
+        assert row.e_form_reference_scale == pytest.approx(
             row.e_form_labels - (0.491 * composition["F"] + 0.595 * composition["Cl"]) / 10, abs=2e-6
         )
         assert row.e_above_hull == pytest.approx(
@@ -154,9 +155,9 @@ def test_rows_of_one_crystal_are_all_kept_and_the_lowest_is_fitted(db, tmp_path)
         "formula,e_form\nAlNaK2F6,-3.0\nNaAlK2F6,-3.2\nK2NaAlF6,-3.2\nAlLiK2F6,-3.1\n"
     )
     summary = run_flow(ScreenMaker(model="krr").make(tmp_path / "l.csv", scale="mp-2019"))
-    assert (summary["n_labels"], summary["n_training"], summary["n_repeated"]) == (4, 2, 1)
-    assert summary["repeated_spread"] == pytest.approx(0.2)
-    assert db.candidates.find_one({"sites": ["Na", "Al", "K", "F"]})["e_form"] == -3.2
+    assert (summary.n_labels, summary.n_training, summary.n_repeated) == (4, 2, 1)
+    assert summary.repeated_spread == pytest.approx(0.2)
+    assert db.candidates.find_one({"sites": ["Na", "Al", "K", "F"]})["e_form_labels"] == -3.2
 
 
 def test_a_flow_screens_the_table_that_was_checked(db, tmp_path, caplog, monkeypatch):
@@ -167,8 +168,9 @@ def test_a_flow_screens_the_table_that_was_checked(db, tmp_path, caplog, monkeyp
     table.write_text("A,B,C,e_form\nLu,Ru,Si,-0.9\nY,Ru,Si,-0.8\nLu,Fe,Si,-0.7\n")
     flow = ScreenMaker(model="krr", prototype=str(tmp_path / "a.cif")).make(table, scale="mp-2019")
     assert "order Lu-Si-Ru, but l.csv looks like Lu-Ru-Si" in caplog.text
+    assert not contents(db).keys() - {"schema"}, "make writes nothing"
     table.unlink()
-    assert run_flow(flow)["n_labels"] == 3
+    assert run_flow(flow).n_labels == 3
     assert sorted(db.labels.distinct("formation.energy")) == [-0.9, -0.8, -0.7]
 
 
@@ -176,7 +178,7 @@ def test_labels_of_known_crystals_alone_are_warned_of(db, shared, caplog, monkey
     monkeypatch.setattr(log, "propagate", True)
     maker = ScreenMaker(model="krr", prototype="ThCr2Si2", top=1, sites={"A": ["Ca", "Sr", "La"]})
     summary = run_flow(maker.make(shared / "materials-project/thcr2si2.csv", scale="mp-2019"))
-    assert f"{summary['n_below_hull'] / summary['n_allowed']:.0%} of the crystals" in caplog.text
+    assert f"{summary.n_below_hull / summary.load().counts.n_allowed:.0%} of the crystals" in caplog.text
 
 
 def test_bad_input_leaves_the_database_as_it_was(db, cli, made_up, tmp_path):
@@ -191,7 +193,7 @@ def test_bad_input_leaves_the_database_as_it_was(db, cli, made_up, tmp_path):
     before = contents(db)
     for arguments, cause in [
         (("--labels", tmp_path / "bad.csv", "--scale", "pbe"), "bad.csv, row 122"),
-        (good[:2], "--scale"),
+        (good[:2], "which energy scale"),
         ((*good[:2], "--scale", "r2scan"), "no conversion"),
         ((*good, "--elements", "Li", "Na", "K", "F", "Cs"), "no label holds Cs"),
         ((*good, "--elements", "Li", "Na"), "cannot fill"),

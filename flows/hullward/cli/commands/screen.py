@@ -22,10 +22,16 @@ def _sites(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
 @click.option(
     "--labels",
     required=True,
+    multiple=True,
     metavar="NAME|FILE",
-    help="starter, faber2016, faber2016-iii-vi, computed, or a CSV or Excel table.",
+    help="starter, faber2016, faber2016-iii-vi, computed, or a CSV or Excel table. Repeat it to use several.",
 )
 @click.option("--scale", help="The energy scale of your table: pbe, mp-2019 or mp-2020.")
+@click.option(
+    "--fit-shifts",
+    is_flag=True,
+    help="Bring a table on any scale to the reference's, by a shift per element.",
+)
 @click.option(
     "--model", type=click.Choice(["gp", "krr"], case_sensitive=False), default="gp", show_default=True
 )
@@ -57,24 +63,26 @@ def _sites(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
 @out_folder
 @submittable
-def command(labels: str, scale: str | None, exclude: str | None, out: Path, **options: Any) -> None:
+def command(
+    labels: tuple[str, ...], scale: str | None, exclude: str | None, out: Path, **options: Any
+) -> None:
     """Rank every filling of a prototype against the convex hull."""
     from hullward.flows.run import run_flow
     from hullward.flows.screen import ScreenMaker
 
-    summary = run_flow(ScreenMaker(**options).make(labels, out, scale, exclude))
+    done = run_flow(ScreenMaker(**options).make(labels, out, scale, exclude, store_tables=True))
     click.echo(
-        f"Screened {summary['n_screened']:,} fillings: {summary['n_below_hull']:,} crystals below the hull"
+        f"Screen {done.id[:8]}: {done.n_screened:,} fillings, {done.n_below_hull:,} new below the hull"
     )
-    if summary["n_no_reference"]:
-        click.echo(f"{summary['n_no_reference']:,} crystals have no comparable reference (no_reference.csv)")
-    if summary["held_out_mae"] is not None:
+    if done.n_known:
+        click.echo(f"Known to the reference: {done.n_known:,}, of which {done.n_known_stable:,} are stable")
+    if done.n_no_reference:
+        click.echo(f"{done.n_no_reference:,} crystals have no comparable reference (no_reference.csv)")
+    if done.held_out_mae is not None:
+        click.echo(f"Held-out MAE: {done.held_out_mae:.3f} eV/atom, from {done.n_training:,} crystals")
+    if done.n_repeated:
         click.echo(
-            f"Held-out MAE: {summary['held_out_mae']:.3f} eV/atom, from {summary['n_training']:,} crystals"
+            f"{done.n_repeated:,} crystals have several labels, which differ by at most "
+            f"{done.repeated_spread:.3f} eV/atom; the lowest of each was fitted"
         )
-    if summary["n_repeated"]:
-        click.echo(
-            f"{summary['n_repeated']:,} crystals have several labels, which differ by at most "
-            f"{summary['repeated_spread']:.3f} eV/atom; the lowest of each was fitted"
-        )
-    click.echo(f"Report: {out / 'report.html'}")
+    click.echo(f"Report: {done.report}")

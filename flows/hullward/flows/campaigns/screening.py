@@ -1,39 +1,45 @@
 """The campaign that looks for stable crystals. An item is a filling, such as `Na-Al-K-F`."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jobflow import Flow
 
 from hullward.crystals.formulas import NOBLE_GASES
-from hullward.crystals.ground_states import ground_state
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.db import screens, store
-from hullward.db.candidates import candidate_fields
+from hullward.db.calculations import load_work
 from hullward.db.datasets import dataset_members
 from hullward.db.label_tables import LabelTable, read_labels
-from hullward.db.references import find_reference, load_reference, save_reference
-from hullward.db.site_labels import computed_labels, freeze_training, import_table, load_training
-from hullward.engines.workers import usable_cores
+from hullward.db.references import find_reference, save_reference
+from hullward.db.site_labels import computed_labels, freeze_training, import_table, load_training, store_table
+from hullward.db.validations import FAILED
+from hullward.db.validations import Plan as ValidationPlan
+from hullward.engines.processes import usable_cores
 from hullward.errors import InputError, ScaleError
+from hullward.flows import screen_steps, validate_plan, validate_steps
 from hullward.flows.campaigns.loop import Loop, Outcome, Plan
-from hullward.flows.run import run_flow
-from hullward.flows.screen import ScreenMaker, search_space
-from hullward.flows.validate import ValidateMaker, load_crystals, load_rows, save_crystals
-from hullward.schemas import Label, Screen
-from hullward.schemas.base import now
+from hullward.flows.hull import check_scale
+from hullward.schemas import Screen
+from hullward.screening import proposals, tables
+from hullward.screening.space import search_space
+from hullward.thermo.distances import within
+from hullward.thermo.entries import LABEL, Entry
 from hullward.thermo.scales import PBE, conversion
-
-POOL = 2000  # candidates among which a batch is chosen
 
 
 class Screening(Loop):
     @cached_property
     def prototype(self) -> Prototype:
         return Prototype.from_dict(self.frozen["prototype"])
+
+    @property
+    def max_hull(self) -> float:
+        assert self.settings.screen
+        return float(self.settings.screen.max_hull)
 
     def freeze(self) -> dict[str, Any]:
         section = self.settings.screen
@@ -48,14 +54,18 @@ class Screening(Loop):
         if replay:
             scale = replay.scale
         else:
-            for symbol in elements:
-                ground_state(symbol)
-            scale = self.engine(elements, "screening").scale or f"of the engine {self.settings.engine.name}"
+            engine = self.engine(elements, "screening")
+            for symbol in sorted(elements):
+                validate_plan.check_zero(engine, symbol)
+            check_scale(engine, elements)
+            scale = engine.scale or f"of the engine {engine.title}"
         conversion(scale, reference.scale)
         if start and start.scale != scale:
             raise ScaleError(
                 f"the first labels are on the scale {start.scale!r}, and the new ones on {scale!r}"
             )
+        for table in filter(None, (start, replay)):
+            tables.check_scale(table.name, prototype, table.rows, scale, reference)
         frozen = {
             "prototype": prototype.as_dict(),
             "axes": axes,
@@ -63,7 +73,7 @@ class Screening(Loop):
             "reference": save_reference(reference),
         }
         if start:
-            frozen["start"] = freeze_training(start.name, prototype, scale, import_table(start))
+            frozen["start"] = store_table(start)
         if replay:
             sites, energies = zip(*replay.rows, strict=True)
             items = ["-".join(prototype.canonical(filling)) for filling in sites]
@@ -71,66 +81,60 @@ class Screening(Loop):
         return frozen
 
     def plan(self, number: int, labels: list[str], taken: set[str], size: int) -> Plan:
+        scale, table = self.frozen["scale"], find_reference(self.frozen["reference"])
         labels = labels + (dataset_members(self.frozen["start"])[0] if "start" in self.frozen else [])
         if "replay" not in self.frozen:
-            labels += [label["_id"] for label in computed_labels(self.prototype, self.frozen["scale"])]
-        if not labels:
-            return Plan(self._explore(number, set(), taken, size), 0)
-        dataset = freeze_training(self.settings.name, self.prototype, self.frozen["scale"], labels)
-        training = load_training(dataset)
-        seen, taken = set(training.sites.ravel()), taken | {"-".join(sites) for sites in training.by_sites}
+            labels += [d["_id"] for d in computed_labels(self.prototype, scale, False, table)]
+        tried = {tuple(item.split("-")) for item in taken}
+        seen: set[str] = set()
+        n_labels = 0
+        if labels:
+            dataset = freeze_training(self.settings.name, self.prototype, scale, labels)
+            training = load_training(dataset)
+            seen, tried, n_labels = (
+                set(training.sites.ravel()),
+                tried | training.by_sites.keys(),
+                len(training.sites),
+            )
+        # The model can say nothing of an element that no label holds, so crystals with one come first.
         axes = [[symbol for symbol in axis if symbol in seen] for axis in self.frozen["axes"]]
-        if not spaces.all_different(axes).any():
-            return Plan(self._explore(number, seen, taken, size), len(training.energies))
-
-        assert self.settings.screen
-        maker = ScreenMaker(
-            top=max(POOL, size) + len(taken), max_hull=self.settings.screen.max_hull, seed=self.settings.seed
+        covering, others = (
+            self._explore(number, seen, tried, size) if axes != self.frozen["axes"] else ([], [])
         )
-        steps = maker.from_stored(dataset, self.frozen["reference"], axes)
-        summary = run_flow(Flow([*steps], output=steps[-1].output))
-        view = screens.ScreenView(store.load(Screen, summary["screen"]))
-        # The model can say nothing of an element that no label holds, so those come first.
-        items = self._explore(number, seen, taken, size, unseen_only=True)
-        items += self._exploit(view, taken | set(items), size - len(items))
-        return Plan(items, len(training.energies), view.screen.model, view.screen.id, summary["held_out_mae"])
+        if not spaces.all_different(axes).any():
+            return Plan(self._items((covering + others)[:size]), n_labels)
 
-    def _exploit(self, view: screens.ScreenView, taken: set[str], size: int) -> list[str]:
-        def item(candidate: dict[str, Any]) -> str:
-            return "-".join(self.prototype.canonical(candidate["sites"]))
+        model = screen_steps.fit_model(dataset, "gp", {"symmetric": True, "seed": self.settings.seed})
+        predictions = screen_steps.predict_crystals(model, axes)
+        screen = screen_steps.rank_candidates(
+            predictions,
+            screen_steps.build_hull(save_reference(table), dataset, axes),
+            screen_steps.analyse_predictions(predictions),
+            {"top": proposals.POOL, "max_hull": self.max_hull, "noble_gases": False, "n_excluded": 0},
+        )
+        view = screens.ScreenView(store.load(Screen, screen))
+        chosen = proposals.propose(view.judge, view.funnel, size - len(covering), self._open(axes, tried))
+        return Plan(
+            self._items(covering + chosen), n_labels, model, screen, view.model_record.errors.get("mae")
+        )
 
-        new = screens.top_candidates(view.screen, new_only=True)
-        pool = [
-            candidate
-            for candidate in new
-            if item(candidate) not in taken and self._can_label(item(candidate))
-        ]
-        return list(map(item, view.diverse(pool[: max(POOL, size)], size)))
+    def _items(self, crystals: Sequence[Sequence[str]]) -> list[str]:
+        return ["-".join(self.prototype.canonical(sites)) for sites in crystals]
+
+    def _open(self, axes: spaces.Axes, tried: Collection[Sequence[str]]) -> np.ndarray:
+        """True at the fillings that the campaign can still label."""
+        untried = ~proposals.holds(self.prototype, axes, tried)
+        if "replay" not in self.frozen:
+            return untried
+        return untried & proposals.holds(self.prototype, axes, [item.split("-") for item in self._replayed])
 
     def _explore(
-        self, number: int, seen: set[str], taken: set[str], size: int, unseen_only: bool = False
-    ) -> list[str]:
-        """Random crystals, first those that bring in an element that no label holds."""
-        axes = self.frozen["axes"]
-        unseen = {symbol for axis in axes for symbol in axis} - seen
-        if unseen_only and not unseen:
-            return []
-        shift = conversion(self.frozen["scale"], load_reference(self.frozen["reference"]).scale).of_space(
-            self.prototype, axes
-        )
-        usable = np.flatnonzero(
-            spaces.one_per_crystal(self.prototype, axes, np.zeros(shift.shape)) & np.isfinite(shift)
-        )
-        drawn = np.random.default_rng([self.settings.seed, number]).choice(
-            usable, min(len(usable), 20 * size + 5000), replace=False
-        )
-        covering: list[str] = []
-        others: list[str] = []
-        for sites in map(self.prototype.canonical, spaces.fillings(axes, drawn)):
-            if (item := "-".join(sites)) not in taken and self._can_label(item):
-                (others if unseen.isdisjoint(sites) else covering).append(item)
-                unseen -= set(sites)
-        return (covering if unseen_only else covering + others)[:size]
+        self, number: int, seen: set[str], tried: Collection[Sequence[str]], size: int
+    ) -> tuple[list[proposals.Sites], list[proposals.Sites]]:
+        axes, target = self.frozen["axes"], find_reference(self.frozen["reference"]).scale
+        compared = np.isfinite(conversion(self.frozen["scale"], target).of_space(self.prototype, axes))
+        rng = np.random.default_rng([self.settings.seed, number])
+        return proposals.explore(self.prototype, axes, self._open(axes, tried) & compared, seen, size, rng)
 
     @cached_property
     def _replayed(self) -> dict[str, float]:
@@ -142,46 +146,42 @@ class Screening(Loop):
     def workers(self) -> int:
         return 1 if "replay" in self.frozen else super().workers()
 
-    def _can_label(self, item: str) -> bool:
-        return "replay" not in self.frozen or item in self._replayed
-
     def label(self, items: Sequence[str], retry: bool) -> list[Outcome]:
-        return [self._label(item, retry) for item in items]
-
-    def _label(self, item: str, retry: bool) -> Outcome:
-        assert self.settings.screen
-        sites = self.prototype.assign(item)
         if "replay" in self.frozen:
-            scale, energy = self.frozen["scale"], self._replayed[item]
-            label = import_table(
-                LabelTable(f"replay in {self.settings.name}", self.prototype, scale, [(sites, energy)])
-            )[0]
-            reference = load_reference(self.frozen["reference"])
-            shift = conversion(scale, reference.scale).of_sites(self.prototype, sites)
-            row, seconds = candidate_fields(self.prototype, reference, sites, energy, shift, None, True), 0.0
-        else:
-            started = now()
-            crystals = save_crystals(
-                self.prototype, [sites], lambda elements: self.engine(elements, "screening")
-            )
-            (row,) = load_rows(
-                run_flow(
-                    ValidateMaker(labeller=self.labeller(retry)).make(crystals, self.frozen["reference"])
-                )
-            )
-            (crystal,) = load_crystals(crystals)
-            cores = crystal.engine.cores or usable_cores()
-            if row["status"] == "failed":
-                failed = store.collection(Label).find(
-                    {
-                        "formula": crystal.document["formula"],
-                        "method": crystal.formation.method,
-                        "status": "failed",
-                        "created": {"$gte": started},
-                    }
-                )
-                seconds = sum(label.get("seconds", 0.0) for label in failed) * cores
-                return Outcome(None, False, seconds, row["failure"].split(": ")[1], row["failure"])
-            label = crystal.formation.label
-            seconds = store.load(Label, label).seconds * cores
-        return Outcome(label, row.get("e_above_hull", np.inf) <= self.settings.screen.max_hull, seconds)
+            return list(map(self._replay, items))
+        inputs, labeller = validate_plan.Inputs(self.prototype), self.labeller(retry)
+        for item in items:
+            inputs.add_filling(self.prototype.assign(item))
+        request = self.settings.engine.request("screening")
+        choice = (
+            request if validate_plan.is_dft(request) else self.engine(self.settings.elements, "screening")
+        )
+        plan_id, work = validate_plan.plan_crystals(inputs, choice, self.frozen["reference"])
+        plan = ValidationPlan.load(plan_id)
+        labeller.compute(plan.engines.values(), load_work(work)[1])
+        labeller.compute(plan.engines.values(), load_work(validate_steps.plan_other_sides(plan_id, False))[1])
+        rows, outcomes = validate_steps.place(plan, validate_steps.conclude(plan, False)), []
+        for crystal, row in zip(plan.crystals, rows, strict=True):
+            seconds = row["seconds"] * (plan.engines[crystal.method].cores or usable_cores())
+            if row["status"] == FAILED:
+                outcomes.append(Outcome(core_seconds=seconds, cause=row["cause"], message=row["failure"]))
+            else:
+                outcomes.append(self._outcome(row["label"], row, seconds))
+        return outcomes
+
+    def _replay(self, item: str) -> Outcome:
+        sites, scale, energy = self.prototype.assign(item), self.frozen["scale"], self._replayed[item]
+        (label,) = import_table(
+            LabelTable(f"replay in {self.settings.name}", self.prototype, scale, [(sites, energy)])
+        )
+        reference = find_reference(self.frozen["reference"])
+        energy += conversion(scale, reference.scale).of_sites(self.prototype, sites)
+        return self._outcome(
+            label, reference.hull.place(Entry(self.prototype.formula(sites), energy, LABEL)).columns()
+        )
+
+    def _outcome(self, label: str, row: dict[str, Any], core_seconds: float = 0.0) -> Outcome:
+        """A find is near enough to the hull, and of a composition that the reference lacks."""
+        near = within(row.get("e_above_hull", math.inf), self.max_hull)
+        found = bool(near and "e_form_known" not in row)
+        return Outcome(label=label, found=found, core_seconds=core_seconds, score=row.get("e_above_hull"))

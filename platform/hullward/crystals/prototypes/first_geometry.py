@@ -26,6 +26,7 @@ _ANIONS = {
 _NOBLE = {"He": 1.3, "Ne": 1.5, "Ar": 1.9, "Kr": 2.0, "Xe": 2.1, "Rn": 2.2}
 _RANGE = 1.7  # 1/Å, of the Morse potential
 _SLACK = 0.6  # Å by which two bonds in a row can stretch before one may snap
+_CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 _TRIALS = np.array([(a, x) for a in np.arange(5.0, 17.0, 0.25) for x in np.linspace(0.17, 0.33, 9)])
 
 
@@ -155,7 +156,8 @@ def elpasolite(prototype: Prototype, elements: Sequence[str], a: float, x: float
 def elpasolite_parameters(atoms: Atoms) -> tuple[float, float]:
     """`a` (Å) and `x` of a cell that `elpasolite` made, relaxed or not."""
     a = float(4 * atoms.get_volume()) ** (1 / 3)
-    return a, float(atoms.get_distance(0, 4, mic=True)) / a
+    offset = np.linalg.solve(atoms.cell.array.T, atoms.positions[4] - atoms.positions[0]) % 1
+    return a, float(np.linalg.norm((offset - _CORNERS) @ atoms.cell.array, axis=1).min()) / a
 
 
 def other_side(prototype: Prototype, relaxed: Atoms, always: bool = False) -> Atoms | None:

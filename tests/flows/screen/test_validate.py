@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from pathlib import Path
 
 import ase.io
 import pandas as pd
@@ -15,15 +16,10 @@ from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.core import Composition
 
 from hullward.crystals import get_prototype
-from hullward.db import store
 from hullward.db.calculations import save_method
-from hullward.db.formations import Competition
-from hullward.db.references import save_reference
+from hullward.db.references import add_reference
 from hullward.db.site_labels import computed_labels
-from hullward.db.structures import save_structures
 from hullward.engines import make_engine
-from hullward.flows.validate_results import _add_properties
-from hullward.schemas import Result
 from hullward.thermo.references import ReferenceTable
 
 AS_PBE = ("--calculator", "emt", "--set", "energy_scale=pbe", "--preset", "accurate")
@@ -33,7 +29,7 @@ PHASES = {"AlCu": 0.3, "AlNi": -0.05, "CuAu": -0.02, "NiAu3": 0.1}
 @pytest.fixture
 def validate(db, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HULLWARD_CORES", "1")
-    save_reference(ReferenceTable("small", "pbe", "made up", PHASES))
+    add_reference(ReferenceTable("small", "pbe", "made up", PHASES), [])
 
     def run(*arguments, reference="small"):
         cli("validate", *arguments, "--reference", reference, "--out", tmp_path / "out")
@@ -74,7 +70,7 @@ def test_formation_energy_and_hull_distance_match_ase_and_pymatgen(validate, db,
 
 
 def test_confirmed_crystals_compete(validate, tmp_path):
-    save_reference(ReferenceTable("bare", "pbe", "made up", {"CuAu": 1.0}))
+    add_reference(ReferenceTable("bare", "pbe", "made up", {"CuAu": 1.0}), [])
     layered = bulk("Cu", cubic=True, a=3.8)
     layered.symbols[1:3] = "Au"
     layered.write(tmp_path / "POSCAR")
@@ -88,7 +84,7 @@ def test_confirmed_crystals_compete(validate, tmp_path):
 
 
 def test_coarse_dft_neither_competes_nor_joins_better_labels(validate, db, tmp_path):
-    save_reference(ReferenceTable("bare", "pbe", "made up", {"CuAu": 1.0}))
+    add_reference(ReferenceTable("bare", "pbe", "made up", {"CuAu": 1.0}), [])
     layered = bulk("Cu", cubic=True, a=3.8)
     layered.symbols[1:3] = "Au"
     layered.write(tmp_path / "POSCAR")
@@ -108,17 +104,6 @@ def test_coarse_dft_neither_competes_nor_joins_better_labels(validate, db, tmp_p
     assert computed(alone=False) == computed(alone=True) == [["Cu", "Au"]]
 
 
-def test_the_materials_projects_own_settings_reach_its_scale_with_their_u(db):
-    method = save_method("vasp", {"input_set": "MPStaticSet", "incar": {}, "hubbard": True}, None)
-    (structure,) = save_structures([bulk("FeO", "rocksalt", 4.3)])
-    label = {"formula": "FeO", "elements": ["Fe", "O"], "structure": "FeO", "final_structure": structure}
-    label |= {"method": method, "formation": {"energy": -0.1}}
-    today, then = (ReferenceTable("r", scale, "", {"Fe2O3": -1.7}) for scale in ("mp-2020", "mp-2019"))
-    placed = Competition(today, {"Fe", "O"}).place(label)
-    assert placed["e_above_hull"] == pytest.approx(-0.1 - (0.687 + 2.256) / 2 + 1.7 * 5 / 6)
-    assert Competition(then, {"Fe", "O"}).place(label) == {"status": "no comparable reference"}
-
-
 def test_a_potentials_energies_are_not_held_against_dft(validate):
     table = validate("AuNiAl2Cu6", "--calculator", "emt")
     assert table.status.item() == "no comparable reference"
@@ -129,7 +114,9 @@ def test_an_element_that_the_reference_lacks_is_never_stable(validate):
     assert validate("AgNiAl2Cu6", *AS_PBE).status.item() == "no comparable reference"
 
 
-def test_a_failed_crystal_stops_no_other(validate, troubled, tmp_path):
+def test_a_failed_crystal_stops_no_other(validate, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(folder := Path(__file__).parents[1] / "labels")
+    monkeypatch.setenv("PYTHONPATH", str(folder))
     arguments = json.dumps({"folder": str(tmp_path)})
     options = (
         "--calculator",
@@ -139,14 +126,16 @@ def test_a_failed_crystal_stops_no_other(validate, troubled, tmp_path):
         "--prototype",
         "rocksalt",
     )
-    table = validate("CuNi", "CuPd", *options)
-    assert table.e_form.notna().to_dict() == {"CuNi": True, "CuPd": False}
+    table = validate("CuAl", "CuPd", *options)
+    assert table.e_form.notna().to_dict() == {"CuAl": True, "CuPd": False}
     assert "no licence" in table.failure["CuPd"]
     (tmp_path / "healed").touch()
-    assert validate("CuNi", "CuPd", *options, "--retry").e_form.notna().all()
+    assert validate("CuAl", "CuPd", *options, "--retry").e_form.notna().all()
 
 
 def test_phonons_on_request(validate, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/charges.csv").write_text("the user's own")
     table = validate("CuAu", *AS_PBE, "--prototype", "rocksalt", "--phonons", "2")
     assert table.phonons.item() == "unstable"
     reloaded = phonopy.load(tmp_path / "out/phonons/CuAu.yaml")
@@ -155,25 +144,18 @@ def test_phonons_on_request(validate, tmp_path):
     assert list(gamma) == pytest.approx(reloaded.qpoints.frequencies[0], abs=0.01)
 
     validate("CuAu", "--calculator", "emt", "--prototype", "rocksalt")
-    assert not list((tmp_path / "out/phonons").iterdir()), "they belong to another method"
-
-
-def test_a_failed_second_start_gets_no_properties_of_the_first(db, tmp_path):
-    values = {"CuAu": {"gap": 1.0, **{kind: [0.1, -0.1] for kind in ("bader", "hirshfeld", "voronoi")}}}
-    result = store.save(Result(id="r", kind="properties", values=values, arrays=store.save_arrays({})))
-    failed = {"formula": "CuAu", "status": "failed", "failure": "no convergence"}
-    _add_properties(result, rows := [dict(failed)], tmp_path)
-    assert rows == [failed]
-    assert not (tmp_path / "charges.csv").exists()
+    assert not list(tmp_path.glob("out/phonons/*")), "they belong to another method"
+    assert (tmp_path / "out/charges.csv").read_text() == "the user's own"
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["NaCl"], "does not fit"),
-        (["MnNaK2F6"], "no reference state for Mn"),
+        (["AmNaK2F6"], "AmNaK2F6: there is no reference state for Am"),
         (["AuNiAl2Cu6", "--calculator", "emt", "--gap"], "cannot do the task 'gap'"),
         (["--top", "3"], "no screen"),
+        (["missing.cif"], "no file missing.cif"),
         ([], "either formulas"),
     ],
 )
@@ -209,6 +191,7 @@ def test_quantum_espresso_gives_the_formation_energy_of_mg2si(validate):
     table = validate("Mg2Si", "--prototype", "fluorite", *cheap, "--gap", reference="mp-2019")
     row = table.iloc[0]
     assert row.e_form == pytest.approx(row.e_form_known, abs=0.04)
+    assert (row.source, row.space_group) == ("DFT", "Fm-3m")
     assert row.e_decomposition < 0
     assert (12 * row.volume) ** (1 / 3) == pytest.approx(6.36, abs=0.06)
     assert row.gap == pytest.approx(0.22, abs=0.1)

@@ -8,7 +8,7 @@ import numpy as np
 from hullward.crystals.formulas import by_atomic_number
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype
-from hullward.surrogate.oxidation import lptos
+from hullward.screening.oxidation import lptos
 
 N_LOWEST = 250
 LOW_ENERGY = -1.0  # eV/atom: the paper counts unusual charges below this

@@ -6,8 +6,8 @@ import pytest
 from pymatgen.core import Element
 
 from hullward.crystals import get_prototype
-from hullward.surrogate.analyses import analyse
-from hullward.surrogate.oxidation import lptos
+from hullward.screening.oxidation import lptos
+from hullward.screening.trends import analyse
 
 ELPASOLITE = get_prototype("elpasolite")
 AXES = [["Na", "Al", "N", "He"], ["Al", "Sr", "Na"], ["K", "S", "Sr"], ["F", "C", "S"]]
