@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import uuid
@@ -5,7 +6,12 @@ import zipfile
 from pathlib import Path
 
 import bson
+import numpy as np
 import pytest
+from ase import Atoms
+from ase.build import bulk
+from ase.calculators.emt import EMT
+from ase.calculators.singlepoint import SinglePointCalculator
 from click.testing import CliRunner
 from hypothesis import settings
 
@@ -67,6 +73,55 @@ def foundation(weights):
     from hullward.engines import make_engine
 
     return make_engine("foundation", [])
+
+
+@pytest.fixture(scope="session")
+def eam_file(shared):
+    """Of the two EAM potentials, the quicker."""
+    return shared / "potentials/almg.liu.eam.alloy"
+
+
+@pytest.fixture(scope="session")
+def crystals(shared):
+    """Mg–Al–Ca crystals of the Materials Project, by id."""
+    return {
+        row["mp_id"]: Atoms(
+            row["species"], cell=row["lattice"], scaled_positions=row["frac_coords"], pbc=True
+        )
+        for row in json.loads((shared / "materials-project/mg-al-ca-structures.json").read_text())
+    }
+
+
+@pytest.fixture(scope="session")
+def alloys():
+    """`alloys(n, seed)` gives small strained and rattled Al–Cu cells, labelled by EMT."""
+
+    def make(count, seed):
+        rng, frames = np.random.default_rng(seed), []
+        for i in range(count):
+            atoms = bulk("Cu", a=rng.uniform(3.5, 4.2)) * (1 + i % 2, 2, 1 + i % 3)
+            atoms.symbols = rng.choice(["Al", "Cu"], len(atoms))
+            atoms.set_cell(atoms.cell @ (np.eye(3) + rng.normal(0, 0.03, (3, 3))), scale_atoms=True)
+            atoms.rattle(rng.uniform(0.02, 0.12), rng=rng)
+            atoms.calc = EMT()
+            labels = {name: atoms.calc.get_property(name, atoms) for name in ("energy", "forces", "stress")}
+            atoms.calc = SinglePointCalculator(atoms, **labels)
+            frames.append(atoms)
+        return frames
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def training(alloys):
+    return alloys(150, seed=0)
+
+
+@pytest.fixture(scope="session")
+def fitted(training):
+    from hullward.mtp import fit_mtp
+
+    return fit_mtp(training, level=10, cutoff=5.0, steps=20)
 
 
 @pytest.fixture

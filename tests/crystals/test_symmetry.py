@@ -38,3 +38,8 @@ def test_a_magnetic_primitive_cell_keeps_its_order():
     assert sorted(kept.get_initial_magnetic_moments()) == [-1.5, 1.5]
     chromium.set_initial_magnetic_moments([0, 0])
     assert symmetry.primitive(chromium, magnetic=True).arrays["initial_magmoms"].tolist() == [0]
+
+
+def test_a_group_is_named_from_its_operations():
+    atoms = bulk("Mg")
+    assert symmetry.group_with(*symmetry.operations(atoms), atoms.cell.array) == (194, "P6_3/mmc")

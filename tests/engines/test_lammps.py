@@ -21,7 +21,7 @@ def folder(shared):
 
 
 @pytest.fixture
-def eam_file(folder):
+def fs_file(folder):
     return folder / "Al-Mg.eam.fs"
 
 
@@ -96,18 +96,18 @@ def test_the_number_of_tables_decides_the_style(folder, tmp_path, name):
     assert renamed.method == make_engine("lammps", ["Al"], files=folder / "Al-Mg.eam.fs").method
 
 
-def test_a_type_with_a_label_of_its_own_can_be_chosen(eam_file, tmp_path):
+def test_a_type_with_a_label_of_its_own_can_be_chosen(fs_file, tmp_path):
     twice = tmp_path / "twice.eam.fs"
-    twice.write_text(eam_file.read_text().replace("2  Al  Mg", "2 AL2 Al", 1))
+    twice.write_text(fs_file.read_text().replace("2  Al  Mg", "2 AL2 Al", 1))
     plain, chosen = (make_engine("lammps", ["Al"], files=twice, order=order) for order in ("Al", "AL2"))
-    original = make_engine("lammps", ["Al"], files=eam_file)
+    original = make_engine("lammps", ["Al"], files=fs_file)
     assert chosen.run(bulk("Al")).energy == pytest.approx(original.run(bulk("Al")).energy)
     assert plain.run(bulk("Al")).energy == pytest.approx(original.run(bulk("Mg", "fcc", 4.05)).energy)
     assert plain.method != chosen.method
 
 
-def test_a_label_that_starts_like_another_element_goes_by_its_number_and_mass(eam_file, tmp_path):
-    (tmp_path / "p.eam.fs").write_text(eam_file.read_text().replace("2  Al  Mg", "2 Al nmMg", 1))
+def test_a_label_that_starts_like_another_element_goes_by_its_number_and_mass(fs_file, tmp_path):
+    (tmp_path / "p.eam.fs").write_text(fs_file.read_text().replace("2  Al  Mg", "2 Al nmMg", 1))
     assert make_engine("lammps", [], files=tmp_path / "p.eam.fs").elements == ("Al", "Mg")
 
 
@@ -130,7 +130,7 @@ def test_snap_takes_its_two_files(tmp_path):
     assert engine.run(bulk("W", cubic=True)).energy == pytest.approx(-5)
 
 
-def test_each_element_can_have_an_eam_file_of_its_own(tmp_path):
+def test_each_element_can_have_an_fs_file_of_its_own(tmp_path):
     files = [tmp_path / "Cu.eam", tmp_path / "Ag.eam"]
     for file, number, energy in zip(files, (29, 47), (-3, -2), strict=True):
         tables = f"{energy}\n" * 9 + "0\n" * 18  # A constant embedding energy, and no interaction.
@@ -140,8 +140,8 @@ def test_each_element_can_have_an_eam_file_of_its_own(tmp_path):
     assert make_engine("lammps", ["Ag", "Cu"], files=files).run(atoms).energy == pytest.approx(-11)
 
 
-def test_a_file_of_commands_overlays_its_styles_and_follows_the_files_that_it_names(eam_file, tmp_path):
-    shutil.copy(eam_file, tmp_path / "my alloy.fs")
+def test_a_file_of_commands_overlays_its_styles_and_follows_the_files_that_it_names(fs_file, tmp_path):
+    shutil.copy(fs_file, tmp_path / "my alloy.fs")
     script = tmp_path / "potential.mod"
     script.write_text(
         "# EAM with a pair term\r\nunits metal\r\nvariable reach equal 6.0\r\n"
@@ -150,7 +150,7 @@ def test_a_file_of_commands_overlays_its_styles_and_follows_the_files_that_it_na
         "pair_modify shift yes\r\nneighbor 2.0 bin\r\n"
     )
     engine, atoms = make_engine("lammps", ["Al", "Mg"], files=script), alloy()
-    both, eam = engine.run(atoms), make_engine("lammps", ["Al", "Mg"], files=eam_file).run(atoms)
+    both, eam = engine.run(atoms), make_engine("lammps", ["Al", "Mg"], files=fs_file).run(atoms)
     atoms.calc = LennardJones(epsilon=0.1, sigma=2.5, rc=6.0)
     assert both.energy == pytest.approx(eam.energy + atoms.get_potential_energy())
     assert both.stress == pytest.approx(eam.stress + atoms.get_stress())

@@ -4,42 +4,9 @@ import subprocess
 import numpy as np
 import pytest
 from ase import Atoms
-from ase.build import bulk
-from ase.calculators.emt import EMT
-from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward import programs
-from hullward.mtp import Potential, fit_mtp, generate_basis
-
-
-@pytest.fixture(scope="session")
-def alloys():
-    """`alloys(n, seed)` gives small strained and rattled Al–Cu cells, labelled by EMT."""
-
-    def make(count, seed):
-        rng, frames = np.random.default_rng(seed), []
-        for i in range(count):
-            atoms = bulk("Cu", a=rng.uniform(3.5, 4.2)) * (1 + i % 2, 2, 1 + i % 3)
-            atoms.symbols = rng.choice(["Al", "Cu"], len(atoms))
-            atoms.set_cell(atoms.cell @ (np.eye(3) + rng.normal(0, 0.03, (3, 3))), scale_atoms=True)
-            atoms.rattle(rng.uniform(0.02, 0.12), rng=rng)
-            atoms.calc = EMT()
-            labels = {name: atoms.calc.get_property(name, atoms) for name in ("energy", "forces", "stress")}
-            atoms.calc = SinglePointCalculator(atoms, **labels)
-            frames.append(atoms)
-        return frames
-
-    return make
-
-
-@pytest.fixture(scope="session")
-def training(alloys):
-    return alloys(150, seed=0)
-
-
-@pytest.fixture(scope="session")
-def fitted(training):
-    return fit_mtp(training, level=10, cutoff=5.0, steps=20)
+from hullward.mtp import Potential, generate_basis
 
 
 @pytest.fixture(scope="session")

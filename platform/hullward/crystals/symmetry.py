@@ -34,6 +34,12 @@ def space_group(atoms: Atoms, tolerance: float = RELAXED) -> int:
     return int(symmetry(atoms, tolerance).number)
 
 
+def group_with(rotations: np.ndarray, translations: np.ndarray, cell: np.ndarray) -> tuple[int, str] | None:
+    """The number and short symbol of the group of these fractional operations; None if they are none."""
+    found = _answer(spglib.get_spacegroup_type_from_symmetry, rotations, translations, cell, EXACT)
+    return (int(found.number), found.international_short) if found else None
+
+
 def primitive(atoms: Atoms, tolerance: float = STANDARD, magnetic: bool = False) -> Atoms:
     """The standard primitive cell, with exactly the symmetry that it has within `tolerance`.
 
@@ -103,12 +109,16 @@ def _ask(
     kinds, kind = np.arange(atoms.numbers.max(initial=0) + 1)[:, None], atoms.numbers
     if traits:
         kinds, kind = np.unique(np.column_stack([atoms.numbers, *traits]), axis=0, return_inverse=True)
-    cell, found = (atoms.cell.array, atoms.get_scaled_positions(), kind.ravel()), None
+    cell = atoms.cell.array, atoms.get_scaled_positions(), kind.ravel()
+    return _answer(function, cell, symprec=tolerance, **options), kinds
+
+
+def _answer(function: Any, *arguments: Any, **options: Any) -> Any:
     # A failure is None or an exception, by spglib's version and by a switch that other libraries set.
     failure: Any = getattr(spglib, "SpglibError", ())
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning), suppress(failure):
-        found = function(cell, symprec=tolerance, **options)
-    return found, kinds
+        return function(*arguments, **options)
+    return None
 
 
 def _surroundings(atoms: Atoms, tolerance: float) -> np.ndarray:
