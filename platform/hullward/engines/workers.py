@@ -24,7 +24,6 @@ import numpy as np
 from ase import Atoms
 
 from hullward.engines import CalculationError, Engine, Result, Task, processes
-from hullward.engines.processes import usable_cores as usable_cores
 from hullward.errors import ProgramError
 from hullward.settings import load_settings
 
