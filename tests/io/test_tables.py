@@ -38,6 +38,7 @@ def read(folder, content, prototype=ELPASOLITE):
         "A\tB\tC\tD\te_form\ta\tc\nAl\tNa\tK\tF\t-3.2\t8\t8\nNa\tN\tCs\tCl\t0.125\t9\t9\n".encode("utf-16"),
         "formula,e_form,a,b,c,d\nAlNaK2F6,–3.2,8,8,8,2\nNaNCs2Cl6,0.125 000,9,9,9,2\n",
         "A site;B site;C site;D site;a (Å);E_form;\nAl;Na;K;F;8;- 3,2;a note\nNa;N;Cs;Cl;9;0,125;\n",
+        "formula,e_form\n,eV/atom\nAlNaK2F6,-3.2\nNaNCs2Cl6,0.125\n",
         "Formula (reduced);e_form\nAl–Na–K–F;-3,2\nNa-N-Cs-Cl;0,125\n",
         "sep=;\nformula;e_form;Gitter (Å)\nAlNaK2F6;-3,2;größer\nNaNCs2Cl6;0,125;\n".encode("cp1252"),
     ],
@@ -172,6 +173,7 @@ def test_a_bad_row_is_named(tmp_path, row, cause):
     [
         ("formula,energy\nAlNaK2F6,-3", "no header.*Row 1 has 'formula', 'energy', but no e_form"),
         ("formula,e_form (kJ/mol)\nAlNaK2F6,-3", "must be in eV/atom"),
+        ("formula,e_form\n-,kJ/mol\nAlNaK2F6,-3", "must be in eV/atom"),
         ("formula,e_form,e_form\nAlNaK2F6,-3,-2", "more than one column"),
         ("formula,A,B,C,D,e_form\nAlNaK2F6,Al,Li,K,F,-3", "disagree"),
         ("formula,e_form\n", "no rows"),

@@ -93,10 +93,19 @@ def _crystal_table(path: Path, prototype: Prototype, aliases: Mapping[str, str],
 
 
 def _with_energies(table: Table) -> Table:
-    """The table, unless its header gives the energies in another unit."""
-    title = table.header[table.columns["e_form"]]
-    unit = re.sub(r"^[^(\[]*|[^A-Za-z]", "", title)
-    if unit and not re.fullmatch(r"(in)?ev(per)?at(om)?", unit.lower()):
+    """The table without any row of units, unless that row or the header gives another unit of energy."""
+    place, (_, first) = table.columns["e_form"], table.rows[0]
+    title, under = table.header[place], "".join(first[place : place + 1])
+    unnamed = not any(
+        cell.strip("-") for i, cell in enumerate(first) if i != place and i in table.columns.values()
+    )
+    units = [re.sub(r"^[^(\[]*", "", title)]
+    if unnamed and table.rows[1:] and not re.search(r"\d", under):
+        table = replace(table, rows=table.rows[1:])
+        units.append(under)
+    if not all(
+        re.fullmatch(r"((in)?ev(per)?at(om)?)?", re.sub("[^a-z]", "", unit.lower())) for unit in units
+    ):
         raise InputError(f"{table.name}: the column {title!r} must be in eV/atom")
     return table
 

@@ -1,0 +1,26 @@
+import pytest
+from pydantic import BaseModel
+
+from hullward.errors import InputError
+from hullward.toml_files import read_toml
+
+
+class Values(BaseModel):
+    name: str = ""
+    grid: list[float] = []
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["a" + ".a" * 20_000 + " = 1", "[a" + ' . "a\\""' * 5000 + "]", "x = {a" + ".'a'" * 9000 + " = 1}"],
+    ids=len,
+)
+def test_a_deep_dotted_key_is_refused(tmp_path, line):
+    (tmp_path / "a.toml").write_text(line)
+    with pytest.raises(InputError, match="limit of 30 parts"):
+        read_toml(tmp_path / "a.toml", Values)
+
+
+def test_other_dots_do_not_count(tmp_path):
+    (tmp_path / "a.toml").write_text(f'# {"." * 80}\nName = "v1.2.3"\ngrid = [{"0.5," * 100}]\n')
+    assert read_toml(tmp_path / "a.toml", Values) == {"name": "v1.2.3", "grid": [0.5] * 100}
