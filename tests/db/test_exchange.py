@@ -197,7 +197,8 @@ def test_another_pseudopotential_is_another_method(db):
     plain, same, other = methods({"Cu": "Cu"}, {"Au": "Au"}, {"Cu": "Cu_pv", "Au": "Au"})
     assert plain == same != other
     assert methods({"Cu": "Cu"}, {"Au": "Au"}, {"Cu": "Cu_pv", "Au": "Au"}) == [plain, same, other]
-    assert db.labels.count_documents({}) == 3
+    assert methods({"Cu": "Cu_pv"}) == [other]
+    assert db.labels.count_documents({"status": "done"}) == 4
 
 
 def test_what_version_1_imported_is_not_doubled(db, cli, tmp_path):

@@ -1,14 +1,15 @@
 """Importing a group's calculations, from files or from an atomate2 JobStore, as a named data set."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ase import Atoms
+from pymongo.errors import PyMongoError
 
 from hullward.db.datasets import freeze_dataset
 from hullward.db.imports import Imported, import_frames
-from hullward.errors import InputError
+from hullward.errors import DatabaseError, InputError
 from hullward.io.reading import WITH_LABELS, Reading
 from hullward.io.structures import default_name, stream_structures
 
@@ -67,11 +68,8 @@ def import_jobstore(
     from hullward.io.formats.tasks import task_frames
 
     source = _opened(Path(jobstore)) if isinstance(jobstore, Path | str) else jobstore
-    source.connect()
-    # Force-field jobs keep their steps in a store of their own, beside large files that are not needed.
-    load: Any = dict.fromkeys(source.additional_stores, "ionic_steps") if all_steps else False
-    jobs = source.query({"$and": [_TASKS, dict(query or {})]}, load=load)
-    imported = _as_dataset(task_frames(jobs, all_steps), name or JOBSTORE, method, JOBSTORE)
+    frames = task_frames(_records(source, query or {}, all_steps), all_steps)
+    imported = _as_dataset(frames, name or JOBSTORE, method, JOBSTORE)
     if not imported.labels:
         matching = " that matches the query" * bool(query)
         raise InputError(f"the JobStore has no finished VASP or force-field calculation{matching}")
@@ -85,8 +83,18 @@ def _as_dataset(frames: Iterable[Atoms], name: str, method: str | None, default:
     return imported
 
 
-def _opened(path: Path) -> "JobStore":
-    """From jobflow's settings, or from a file that holds only the store's part of them."""
+def _records(jobstore: Any, query: Mapping[str, Any], all_steps: bool) -> Iterator[dict[str, Any]]:
+    # Force-field jobs keep their steps in a store of their own, beside large files that are not needed.
+    load = dict.fromkeys(jobstore.additional_stores, "ionic_steps") if all_steps else False
+    try:
+        jobstore.connect()
+        yield from jobstore.query({"$and": [_TASKS, dict(query)]}, load=load)
+    except PyMongoError as error:  # It would be taken for a fault of our own database.
+        raise DatabaseError(f"the JobStore cannot be read: {str(error)[:200]}") from None
+
+
+def _opened(path: Path) -> Any:
+    """The JobStore in jobflow's settings, or in a file that holds only the store's part of them."""
     from jobflow import JobStore
     from monty.serialization import loadfn
 

@@ -1,12 +1,12 @@
 """Structures that no engine should be given, and that no database should hold."""
 
+import math
+
 import numpy as np
 from ase import Atoms
 from ase.geometry import minkowski_reduce
-from scipy.spatial import cKDTree
 
 from hullward.crystals.extras import departures
-from hullward.crystals.pairs import near_pairs
 from hullward.errors import InputError
 
 CLOSEST = 0.5  # Å; H2 is 0.74 Å long
@@ -17,7 +17,7 @@ MAX_POSITION = 10**6  # Å; atoms of a long run of dynamics wander far from thei
 MAX_MOMENT = 100  # Bohr magnetons
 PARTIAL = "it has partial occupancies. Make an ordered structure first, as with pymatgen's transformations"
 
-_FEW = 300  # atoms, whose pairs may all be listed
+_FEW = 150  # atoms, up to which trying all pairs is quicker than building a tree
 
 
 def check_structure(atoms: Atoms, where: str, task: str = "static") -> None:
@@ -65,7 +65,7 @@ def _check_atoms(atoms: Atoms) -> None:
 
 def _check_geometry(atoms: Atoms) -> None:
     cell = atoms.cell.array
-    if not (np.abs(cell).max() <= MAX_LENGTH and (cell**2).sum(axis=1).max() <= MAX_LENGTH**2):
+    if not all(math.hypot(*vector) <= MAX_LENGTH for vector in cell.tolist()):
         raise InputError(f"a cell vector is not finite, or longer than {MAX_LENGTH:g} Å")
     if (volume := abs(np.linalg.det(cell))) < 1e-3:
         raise InputError(
@@ -79,7 +79,7 @@ def _check_geometry(atoms: Atoms) -> None:
         raise InputError(f"its atoms overlap: {len(atoms)} share {volume:.2g} Å³. Is the cell in Å?")
     if heights.min() < CLOSEST and np.linalg.norm(minkowski_reduce(cell)[0], axis=1).min() < CLOSEST:
         raise InputError(f"its atoms overlap their own images: the cell repeats in less than {CLOSEST} Å")
-    if pair := _overlap(atoms, atoms.positions @ inverse % 1, heights, volume):
+    if pair := _overlap(atoms, atoms.positions @ inverse % 1, heights):
         (one, other), distance = sorted(pair[:2]), pair[2]
         raise InputError(
             f"atoms {one + 1} ({atoms.symbols[one]}) and {other + 1} ({atoms.symbols[other]}) overlap: "
@@ -87,9 +87,7 @@ def _check_geometry(atoms: Atoms) -> None:
         )
 
 
-def _overlap(
-    atoms: Atoms, fractional: np.ndarray, heights: np.ndarray, volume: float
-) -> tuple[int, int, float] | None:
+def _overlap(atoms: Atoms, fractional: np.ndarray, heights: np.ndarray) -> tuple[int, int, float] | None:
     """Two atoms that are too close, and their distance."""
     if len(atoms) > _FEW:
         # Two atoms in one small cube overlap. If there are none, the near pairs below are few.
@@ -99,12 +97,16 @@ def _overlap(
         if (shared := (np.diff(cubes[order], axis=0) == 0).all(axis=1)).any():
             one, other = order[shared.argmax() :][:2]
             return one, other, float(np.linalg.norm(home[one] - home[other]))
-    if heights.min() > 2 * CLOSEST and heights.prod() > volume / 10:
-        # Two atoms are at least as far apart as their heights above any face. That clears most cells,
-        # with no list of periodic images.
-        tree = cKDTree(fractional * heights % heights, boxsize=heights, balanced_tree=False)
-        if not tree.query_pairs(CLOSEST, p=np.inf):
+    elif heights.min() > CLOSEST:
+        # Two atoms are at least as far apart as their heights above any face differ. That clears nearly
+        # every cell, with no periodic images.
+        along = np.ascontiguousarray(fractional.T)
+        offsets = along[:, :, None] - along[:, None]
+        near = np.abs(offsets - np.rint(offsets)) <= (CLOSEST / heights)[:, None, None]
+        if np.count_nonzero(near[0] & near[1] & near[2]) == len(atoms):
             return None
+    from hullward.crystals.pairs import near_pairs  # It imports SciPy, which a small import does without.
+
     first, second, vectors = near_pairs(atoms, CLOSEST)
     if not len(first):
         return None

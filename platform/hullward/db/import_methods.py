@@ -33,7 +33,7 @@ class Methods:
     Frames that state their physics, or whose method the user names, join the oldest method with equal
     settings that treats none of their elements with another pseudopotential or U.
 
-    For other frames a name proves nothing, as half the world's data is in a train.extxyz. Those of one
+    For other frames a name proves nothing, as many unrelated sets are called train.extxyz. Those of one
     import share a method, and join a stored one only if it holds calculations that they repeat.
     """
 
@@ -74,14 +74,16 @@ class Methods:
         return chosen
 
     def rivals(self, method: Document) -> set[str]:
-        """The ids of the methods that may hold, from earlier imports, a calculation of this one.
-
-        A DFT code's output belongs to one method only, whichever was first made of it.
+        """The ids of the stored methods that may hold a calculation of this one: its own, and those of
+        the same DFT code.
         """
         if method["_id"] not in self._rivals:
             name = method["settings"]["name"]
-            by_code = name in _CODES.values() and not self._name
-            alike = {other["_id"] for other in self._stored if by_code and other["settings"]["name"] == name}
+            alike = {
+                other["_id"]
+                for other in self._stored
+                if other["settings"]["name"] == name and _has_physics(other) and _has_physics(method)
+            }
             self._rivals[method["_id"]] = (alike | {method["_id"]}).intersection(self._earlier)
         return self._rivals[method["_id"]]
 
@@ -95,9 +97,8 @@ class Methods:
 
     def _by_energies(self, group: _Unstated) -> Document:
         for method in reversed(self._stored):
-            settings = method["settings"]
-            untold = settings.keys() <= {"name", "energies"}
-            if untold and settings["name"] == group.name and _repeats(group, method["_id"]):
+            named = method["settings"]["name"] == group.name
+            if named and not _has_physics(method) and _repeats(group, method["_id"]):
                 return method
         energies = sorted((geometries[0], sorted(values)) for geometries, values in group.energies.items())
         return self._by_physics({"name": group.name, "energies": content_id(energies)}, {})
@@ -118,6 +119,10 @@ class Methods:
             }
         )
         return self._stored[-1]
+
+
+def _has_physics(method: Document) -> bool:
+    return bool(method["settings"].keys() - {"name", "energies"})
 
 
 def _repeats(group: _Unstated, method: str) -> bool:

@@ -66,7 +66,7 @@ def import_frames(frames: Iterable[Atoms], name: str | None = None, default: str
             imported.structures.append(frame["structure"]["_id"])
             if "energy" in frame:
                 frame["method"] = methods.place(atoms.info, frame["geometries"], frame["energy"])
-                weights.update(key for key in atoms.info if "weight" in key.lower())
+                weights.update(key for key in atoms.info if "weight" in str(key).lower())
                 for quantity in {"forces", "stress"} - frame.keys():
                     imported.lacking[quantity] += 1
                     imported.first_lacking.setdefault(quantity, source)
@@ -82,8 +82,8 @@ def import_frames(frames: Iterable[Atoms], name: str | None = None, default: str
             labelled = [frame | {"method": chosen[frame["method"]]} for frame in batch if "method" in frame]
             corrected |= _save_labels(labelled, methods, imported)
     # Last, so that a killed import leaves no structure without a label.
-    for batch in store.batches(corrected.difference(imported.labels)):
-        imported.replaced += store.update(Label, {"_id": {"$in": batch}}, status="replaced")
+    for ids in store.batches(corrected.difference(imported.labels)):
+        imported.replaced += store.update(Label, {"_id": {"$in": ids}}, status="replaced")
     if weights:
         log.warning("%s is not kept: all labels count alike in a fit", ", ".join(sorted(weights)))
     return imported
@@ -133,39 +133,48 @@ def _geometries(atoms: Atoms, structure: Document) -> list[str]:
 
 def _save_labels(frames: list[Document], methods: Methods, imported: Imported) -> set[str]:
     """Store the labels that are new, note the ids of all, and return the ids of those that they correct."""
-    earlier = defaultdict(list)
     query = {
         "structure": {"$in": [geometry for frame in frames for geometry in frame["geometries"]]},
         "method": {"$in": list({rival for frame in frames for rival in methods.rivals(frame["method"])})},
     }
-    for label in store.collection(Label).find(query, ["structure", "method", "status", "source", *_VALUES]):
-        earlier[label["structure"], label["energy"]].append(label)
-        earlier[label["structure"], label["method"], label.get("source")].append(label)
+    by_energy, by_file = defaultdict(list), defaultdict(list)
+    if query["method"]["$in"]:
+        fields = ["structure", "method", "status", "source", "replica", *_VALUES]
+        for label in store.collection(Label).find(query, fields):
+            by_energy[label["structure"], label["energy"]].append(label)
+            by_file[label["structure"], label["method"], label.get("source")].append(label)
 
     new, revived, corrected = [], [], set[str]()
     for frame in frames:
         calculation = Calculation(frame["structure"]["_id"], frame["method"]["_id"])
-        # The same calculation gives the same energy, and the same file has the last word on itself.
+        # The same calculation gives the same energy, and a file has the last word on its own structures.
         related = [
             label
             for geometry in frame["geometries"]
-            for label in earlier.get((geometry, frame["energy"]), ())
-            if label["method"] in methods.rivals(frame["method"])
+            for label in by_energy.get((geometry, frame["energy"]), ())
+            if label["method"] == calculation.method
+            or (_is_of_version_1(label) and label["method"] in methods.rivals(frame["method"]))
         ]
-        related += earlier.get((*calculation[:2], frame["source"]), ()) if frame["source"] else ()
+        if frame["source"]:
+            related += by_file.get((calculation.structure, calculation.method, frame["source"]), ())
         corrected.update(label["_id"] for label in related if label["status"] == "done")
         if same := next((label for label in related if _is_same(label, calculation, frame)), None):
             imported.labels.append(same["_id"])
             revived += [same["_id"]] if same["status"] == "replaced" else []
             continue
-        fields = {key: frame.get(key) for key in (*_VALUES, "replica", "version", "source")}
-        new.append(label_document(calculation, frame["structure"], **fields))
+        values = {key: frame.get(key) for key in (*_VALUES, "replica", "version", "source")}
+        new.append(label_document(calculation, frame["structure"], **values))
         new[-1]["_id"] = content_id(*calculation, frame["replica"])
         imported.labels.append(new[-1]["_id"])
     imported.new_labels += store.insert_missing(Label, new)
     if revived:
         store.update(Label, {"_id": {"$in": revived}}, status="done")
     return corrected
+
+
+def _is_of_version_1(label: Document) -> bool:
+    """Its method may lack the cutoff or the charge. Only the file can tell, so no migration mends that."""
+    return bool(label.get("replica") == repr(label["energy"]))
 
 
 def _is_same(label: Document, calculation: Calculation, frame: Document) -> bool:

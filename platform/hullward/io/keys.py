@@ -168,6 +168,6 @@ def _value(quantity: str, name: str, raw: Any, atoms: Atoms, factors: Mapping[st
     return value * factors.get(own, 1.0)
 
 
-def is_label(value: Any) -> bool:
+def is_label(value: np.ndarray) -> bool:
     """Whether these numbers are finite, and of a size that a calculation can give."""
-    return bool(np.abs(value).max() <= MAX_LABEL)
+    return bool((abs(value).max() if value.ndim else abs(float(value))) <= MAX_LABEL)

@@ -84,6 +84,8 @@ def labelled(atoms: Atoms, energy: float, forces: object = None, stress: object 
 
 def give_box(atoms: Atoms) -> None:
     """Add a long cell vector in each direction that is open and has none. No atom moves."""
+    if atoms.pbc.all():
+        return
     lacking = ~atoms.cell.array.any(axis=1) & ~atoms.pbc
     if lacking.any() and np.isfinite(atoms.positions).all():
         cell = atoms.cell.complete().array

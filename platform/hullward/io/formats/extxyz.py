@@ -126,7 +126,7 @@ def _keys(comment: str) -> tuple[dict[str, Any], dict[str, Any]]:
         key, text = pair[1].strip('"'), pair[2]
         held, key = (form, key.lower()) if key.lower() in _FORM else (info, key)
         key = f"user_{key}" if key in _OURS else key
-        value = True if text is None else _value(text)
+        value = True if text is None else _value(text.upper() if key == "pbc" else text)
         if key in held and not np.array_equal(held[key], value):
             raise InputError(f"its key {key[:40]!r} is given twice")
         held[key] = value
@@ -204,6 +204,6 @@ def _columns(body: list[str], properties: str) -> dict[str, Any]:
             if not _TRUTH.keys() >= set().union(*words):
                 raise ValueError(f"its column {name} holds something other than T and F")
             words = [[_TRUTH[word] for word in column] for column in words]
-        values = np.array(words, {"R": float, "I": int, "L": bool, "S": object}[kind])
+        values: np.ndarray = np.array(words, {"R": float, "I": int, "L": bool, "S": object}[kind])
         arrays[name] = values[0] if width == 1 else np.ascontiguousarray(values.T)
     return arrays
