@@ -22,7 +22,8 @@ FOLDERS = {
     "assyst": (f"Cu {EMT} --max-atoms 2 --level 4 --cutoff 4.5 --budget 31 --no-verify", True),
     "campaign status": ("trial", True),
     "diagram": (
-        f"Cu-Au {EMT} --quasi-harmonic --atoms 100 --defects none --without liquid --samples 0 --temperatures 100 300",
+        f"Cu-Au {EMT} --quasi-harmonic --atoms 100 --defects none --without liquid "
+        "--samples 0 --temperatures 100 300",
         True,
     ),
     "free-energy": ("Al --potential al.mtp --quasi-harmonic --atoms 100", True),
@@ -40,7 +41,7 @@ FILES = {
     "db dump": "{}.zip",
     "export": "{}.extxyz",
     "label": f"cell.extxyz {EMT} --out {{}}.extxyz",
-    "mtp convert": "al.extxyz --to {}.cfg",
+    "mtp convert": "al.extxyz --elements Al --to {}.cfg",
 }
 
 
@@ -125,7 +126,7 @@ def test_an_output_folder(run, db, name):
     second = held("out")
     new = second.keys() - first.keys()
     assert {second[file] for file in first} == {b"the user's"} and len(new) == len(first)
-    told = "\n".join(line for line in printed.splitlines() if not line.startswith("Warning: out"))
+    told = "\n".join(line for line in printed.splitlines() if "It is kept" not in line)
     assert [file for file in first if str(file) in told] == []
 
     pages = [file.read_text() for file in new if file.suffix == ".html"]
