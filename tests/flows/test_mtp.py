@@ -105,7 +105,11 @@ def test_the_job_weighs_by_multiplicity_and_skips_failures(db, training):
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("method", "two methods"), ("forces", "frame 4 (line 23) has no forces"), ("energy", "non-finite")],
+    [
+        ("method", "two methods"),
+        ("forces", "frame 4 (line 23) has no forces"),
+        ("energy", "not a finite energy"),
+    ],
 )
 def test_a_refused_fit_stores_no_model(db, cli, folder, fault, message):
     frames = ase.io.read("train.extxyz", ":")
