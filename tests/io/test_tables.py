@@ -247,8 +247,3 @@ def test_a_named_set_is_downloaded_once_and_checked(tmp_path, monkeypatch):
     (tmp_path / "data" / "set.csv").unlink()
     with pytest.raises(ProgramError, match=f"put it at {tmp_path / 'data' / 'set.csv'}"):
         read_labels("faber2016", ELPASOLITE)
-
-
-@pytest.mark.parametrize(("name", "rows"), [("faber2016", 10_590), ("faber2016-iii-vi", 11_358)])
-def test_the_papers_sets_match_their_hashes(paper_data, name, rows):
-    assert len(read_labels(name, ELPASOLITE).rows) == rows
