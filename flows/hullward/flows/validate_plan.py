@@ -30,8 +30,8 @@ from hullward.flows.outputs import Output
 from hullward.progress import log
 from hullward.schemas import Label, Method, Screen
 from hullward.schemas.studies.validations import Validated, Validation
-from hullward.thermo.references import BUNDLED
-from hullward.thermo.scales import fixed_zeros
+from hullward.thermo.references import BUNDLED, ReferenceTable
+from hullward.thermo.scales import conversion, fixed_zeros, sources
 
 
 @dataclass
@@ -137,6 +137,7 @@ def plan_crystals(
             engines[crystal.method].check_structure(atoms, "full")
         except InputError as error:
             raise InputError(f"{crystal.name}: {error}") from None
+    _warn_of_no_reference(crystals, engines, table)
     save_structures(inputs.frames)
     if inputs.prototype:
         crystals = list(_with_starts(inputs.prototype, crystals, engines))
@@ -148,6 +149,32 @@ def plan_crystals(
     work = save_work(engines.values(), dict.fromkeys(calculations))
     fields = inputs.links | {"reference": save_reference(table), "work": work}
     return save_plan(crystals, prototype=inputs.prototype and inputs.prototype.as_dict(), **fields), work
+
+
+def _warn_of_no_reference(
+    crystals: Sequence[Crystal], engines: dict[str, Engine], table: ReferenceTable
+) -> None:
+    """Before hours of DFT go into energies that the reference cannot judge."""
+    apart = defaultdict(list)
+    for crystal in crystals:
+        if (engine := engines.get(crystal.method)) and engine.is_dft:
+            elements = set(parse_formula(crystal.composition))
+            if off := ", ".join(sorted(elements.intersection(engine.off_scale))):
+                reason = (
+                    f"the pseudopotentials of {off} are not the reference's. The setting potcars=mp has those"
+                )
+            elif engine.scale not in sources(table.scale):
+                reason = f"these settings of {engine.title} do not reach the scale {table.scale}"
+            elif not conversion(engine.scale, table.scale).reaches(elements):
+                reason = (
+                    "the reference treats them with +U, as the foundation potential and VASP's preset mp do"
+                )
+            else:
+                continue
+            apart[reason].append(crystal.name)
+    for reason, found in apart.items():
+        listed = ", ".join(found[:5]) + (f" and {len(found) - 5} more" if found[5:] else "")
+        log.warning("%s will have no comparable reference: %s", listed, reason)
 
 
 def is_dft(request: EngineRequest) -> bool:
@@ -238,7 +265,7 @@ def _with_starts(
     """
     fillings = [crystal for crystal in crystals if crystal.sites and crystal.method]
     done = find_formations((crystal.formation.label for crystal in fillings), "formation.source")
-    sources = find_labels((label["formation"]["source"] for label in done.values()), ["structure"])
+    lowest = find_labels((label["formation"]["source"] for label in done.values()), ["structure"])
     open_ = [crystal for crystal in fillings if crystal.formation.label not in done]
     stored = _relaxed_elsewhere([crystal for crystal in open_ if engines[crystal.method].is_dft])
     guesses = (first_geometry(prototype, prototype.canonical(c.sites.split("-"))) for c in open_)
@@ -254,7 +281,7 @@ def _with_starts(
                 (c for c in found if tried.get(c.relaxation.label, {}).get("status") == "done"), found[0]
             )
         elif crystal.sites and (label := done.get(crystal.formation.label)):
-            yield crystal._replace(start=sources[label["formation"]["source"]]["structure"])
+            yield crystal._replace(start=lowest[label["formation"]["source"]]["structure"])
         else:
             yield crystal
 

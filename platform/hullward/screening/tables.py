@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hullward.crystals.formulas import reduced_formula
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.errors import ScaleError
+from hullward.progress import log
 from hullward.thermo import agreement
 from hullward.thermo.entries import LABEL, Entry
 from hullward.thermo.references import ReferenceTable
@@ -20,13 +21,15 @@ def check_scale(name: str, prototype: Prototype, rows: Rows, scale: str, referen
     try:
         shift = conversion(scale, reference.scale).of_sites
         converted = (e._replace(e_form=e.e_form + shift(prototype, sites)) for sites, e in shared)
-        agreement.check(name, converted, small, advice=f"So it is not on the scale {scale!r}")
+        checked = agreement.check(name, converted, small, advice=f"So it is not on the scale {scale!r}")
     except ScaleError as error:
         try:
             offer = agreement.fit_shifts((entry for _, entry in shared), small)
         except ScaleError as reason:
             raise ScaleError(f"{error}. No fit can mend that, as {reason}") from None
         raise ScaleError(f"{error}. The option `fit_shifts` would apply {offer}") from None
+    if len(checked) < agreement.FEWEST:
+        log.info("%s shares too few compounds with %s to check that it is on %r", name, reference.name, scale)
 
 
 def shifted(prototype: Prototype, rows: Rows, reference: ReferenceTable) -> tuple[Rows, agreement.Shifts]:

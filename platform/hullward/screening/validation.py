@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from ase import Atoms
@@ -9,7 +10,7 @@ from ase import Atoms
 from hullward.crystals.formulas import parse_formula
 from hullward.crystals.orbits import space_group_of
 from hullward.crystals.prototypes.first_geometry import elpasolite_parameters
-from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.prototype import NAMED, Prototype
 from hullward.screening.known import anchors
 from hullward.screening.twins import find_twins
 from hullward.thermo.distances import Placement, snapped
@@ -18,6 +19,7 @@ from hullward.thermo.hull import Hull
 from hullward.thermo.simplex import MAX_ELEMENTS
 
 Fields = dict[str, Any]
+_FIRST_CUBIC = 195  # space group
 
 
 def place_crystals(
@@ -92,5 +94,14 @@ def describe_cell(atoms: Atoms, prototype: Prototype | None = None, sites: Seque
         a, x = elpasolite_parameters(atoms)
         # The stored crystal has the lighter of A and B first; the row keeps the user's order.
         fields |= {"a": a, "x": x if atoms.symbols[0] == sites[0] else 0.5 - x}
-    number, symbol = space_group_of(atoms)
+    number, symbol = (prototype and sites and _fixed_group(prototype)) or space_group_of(atoms)
     return fields | {"space_group": symbol, "space_group_number": number}
+
+
+@cache
+def _fixed_group(prototype: Prototype) -> tuple[int, str] | None:
+    """The group of a named cubic prototype. A relaxation loses no symmetry, and these can gain none."""
+    if prototype not in NAMED.values():
+        return None
+    group = space_group_of(prototype.build(["Li", "Na", "K", "F"][: len(prototype.counts)]))
+    return group if group[0] >= _FIRST_CUBIC else None

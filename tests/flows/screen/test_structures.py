@@ -22,8 +22,11 @@ from hullward.flows.launch.submit import submit, wait_for
 from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker
 from hullward.flows.validate import ValidateMaker
+from hullward.progress import log
 from hullward.schemas.studies.validations import Validated
+from hullward.screening.twins import find_twins
 from hullward.thermo import bundled_reference
+from hullward.thermo.entries import Entry
 from hullward.thermo.references import ReferenceTable
 
 EMT = choose_engine("ase:emt", options={"energy_scale": "pbe"})
@@ -151,3 +154,19 @@ def test_pymatgens_structures_are_taken_and_a_molecule_is_not(db):
     slab.pbc[2] = False
     with pytest.raises(InputError, match="slab is no neutral, periodic crystal"):
         run_flow(maker.make(slab))
+
+
+def test_dft_that_cannot_reach_the_reference_says_so_before_any_work(db, caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    ValidateMaker(prototype="rocksalt").make_planned(["NiO", "MgO"])
+    assert "NiO will have no comparable reference: the reference treats them with +U" in caplog.text
+
+
+def test_polytypes_differ_and_cells_of_one_crystal_do_not():
+    turned = bulk("Cu", "fcc", 3.61, cubic=True).repeat((2, 1, 1))
+    turned.rotate(30, (1, 2, 3), rotate_cell=True)
+    turned.rattle(0.01, seed=0)
+    frames = [bulk("Cu", "fcc", 3.6), bulk("Cu", "hcp", 3.6 / 2**0.5), turned, bulk("Cu", "fcc", 3.6)]
+    energies = [0.001, 0.002, 0.0, 0.05]
+    entries = [Entry("Cu", energy, structure=str(index)) for index, energy in enumerate(energies)]
+    assert find_twins(entries, lambda ids: [frames[int(index)] for index in ids]) == [2, 1, 2, 3]
