@@ -1,7 +1,7 @@
 """Idempotent writes and bulk reads. Any of them may run twice, or be killed and run again."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import gridfs
@@ -12,7 +12,7 @@ from pymongo.errors import BulkWriteError, OperationFailure
 
 from hullward.db.connection import database, explain
 from hullward.errors import DatabaseError
-from hullward.schemas import Record, Result, Row, content_id
+from hullward.schemas import Record, Row, content_id
 from hullward.schemas.arrays import ArrayFiles
 from hullward.schemas.base import now
 
@@ -135,18 +135,3 @@ def save_ids(ids: Iterable[str]) -> str:
 def load_ids(name: str) -> list[str]:
     """The list that `save_ids` stored under this name."""
     return list(load_arrays(name)["ids"].astype(str).tolist())
-
-
-def cached_result(
-    kind: str, inputs: dict[str, Any], compute: Callable[[], tuple[dict[str, Any], Arrays]]
-) -> Result:
-    """The stored result for these inputs.
-
-    `compute` gives its values and arrays, and runs only if there is none.
-    """
-    result_id = content_id(kind, inputs)
-    if found := find(Result, result_id):
-        return found
-    values, arrays = compute()
-    name = save_arrays(arrays) if arrays else None
-    return load(Result, save(Result(id=result_id, kind=kind, inputs=inputs, values=values, arrays=name)))

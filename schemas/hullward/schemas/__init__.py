@@ -8,9 +8,8 @@ from hullward.schemas.labels import Failure, Formation, Label, Method
 from hullward.schemas.migrations import Schema
 from hullward.schemas.models import Model
 from hullward.schemas.references import Reference
-from hullward.schemas.results import Result
-from hullward.schemas.screens import Candidate, Screen
 from hullward.schemas.structures import Origin, Structure
+from hullward.schemas.studies.screens import Candidate, Screen
 
 # In the order of writing: a record is complete once those of the earlier kinds are there.
 DOCUMENTS = find_documents(
@@ -33,7 +32,6 @@ __all__ = [
     "Origin",
     "Record",
     "Reference",
-    "Result",
     "Round",
     "Row",
     "Schema",

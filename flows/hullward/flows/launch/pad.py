@@ -22,7 +22,7 @@ from hullward.settings import load_settings
 
 DFT, ANALYSIS = CATEGORIES = ("dft", "analysis")
 OURS = {"spec.hullward": {"$exists": True}}
-_ENGINE_JOBS = {"label_batch", "label_item", "label_items", "free_energy_job"}
+_ENGINE_JOBS = {"label_batch", "label_item", "label_items"}
 
 _open: dict[tuple[str, str, int], LaunchPad] = {}
 

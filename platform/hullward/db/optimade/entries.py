@@ -10,6 +10,7 @@ from pymongo import ReplaceOne
 from hullward.crystals.formulas import parse_formula, write_formula
 from hullward.db import store
 from hullward.db.connection import database
+from hullward.db.entries import retracted
 from hullward.db.structures import to_atoms
 from hullward.schemas import Label, Method, Structure
 
@@ -41,7 +42,7 @@ def refresh_entries() -> int:
     entries, added = database()[ENTRIES], 0
     for field in ("id", "elements", "chemical_formula_reduced", "nelements"):
         entries.create_index(field)
-    in_use = store.collection(Method).find({"retracted": {"$in": [None, False]}}, ["name"])
+    in_use = store.collection(Method).find({"_id": {"$nin": list(retracted())}}, ["name"])
     methods = {method["_id"]: method["name"] for method in in_use}
     with_geometry = {
         "status": "done",

@@ -36,7 +36,7 @@ def migrate(stored: Stored) -> None:
                 _rewrite(stored, last, jobs[last], "fit", jobs[last]["function_args"])
             elif _name(jobs[last]) != "resume":
                 calls = [
-                    [_name(job), job["function"]["@module"], job["function_args"]]
+                    [_name(job), job["function_args"]]
                     for job in (jobs[fw_id] for fw_id in sorted({last, *earlier}))
                     if _name(job) not in _LABELLING
                 ]
