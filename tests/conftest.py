@@ -168,3 +168,19 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture
+def page():
+    """A page of a real browser with no network. An error in a script fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if browser is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium or Chrome on PATH")
+    with sync_playwright() as playwright:
+        opened = playwright.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
+        errors = []
+        opened.on("pageerror", lambda error: errors.append(error))
+        yield opened
+    assert not errors

@@ -5,15 +5,13 @@ the foundation potential needs to relax it. Here the operations alone are found,
 """
 
 import itertools
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import spglib
 from ase import Atoms
 
 from hullward.crystals.neighbours import reduced_lattice
-from hullward.crystals.symmetry import EXACT, RELAXED, symmetry
+from hullward.crystals.symmetry import EXACT, RELAXED, group_with, symmetry
 from hullward.lanes import kernel, routine
 
 MAX_ATOMS = 200
@@ -191,13 +189,7 @@ def space_group_of(atoms: Atoms, tolerance: float = RELAXED) -> tuple[int, str]:
         translations = (
             crystal.positions[found.images[:, 0]] - found.rotations @ crystal.positions[0]
         ) @ inverse
-        if named := _group_with(rotations, translations % 1, cell):
+        if named := group_with(rotations, translations % 1, cell):
             return named
     whole = symmetry(atoms, tolerance)
     return int(whole.number), whole.international
-
-
-def _group_with(rotations: np.ndarray, translations: np.ndarray, cell: np.ndarray) -> tuple[int, str] | None:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        kind = spglib.get_spacegroup_type_from_symmetry(rotations, translations, cell, EXACT)
-    return (int(kind.number), kind.international_short) if kind else None

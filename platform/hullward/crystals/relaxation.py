@@ -1,8 +1,8 @@
 """Relaxing many structures at once, for potentials whose steps cost less than planning them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -22,7 +22,7 @@ from hullward.errors import InputError
 from hullward.threads import thread_count, threaded_map
 
 Task = Literal["volume", "cell", "positions", "shape", "full"]
-Status = Literal["converged", "unconverged", "extrapolating"]
+Status = Literal["converged", "unconverged", "extrapolating", "hopeless"]
 
 _WINDOW_ATOMS, _GROUP_ATOMS = 40_000, 4000
 _MAX_MOVE, _MAX_STRAIN = 0.2, 0.05  # per step, in Å and as a fraction
@@ -30,6 +30,7 @@ _MAX_EXITS = 5  # A step may overshoot the range on its way to a minimum that li
 _STIFFNESS = 8.0  # eV/Å², without springs
 _SPRING_STEPS = 3  # for which the same springs serve
 _MAX_GROWTH, _GAS = 3.0, 60.0  # A cell that grows by this factor, to over this many Å³/atom, is coming apart.
+_SPAN, _HOPE = 5, 3.0  # What is left to gain is seldom over this many times the gain of the last steps.
 _KEPT_INFO = ("charge", "spin")
 _KEPT_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
 
@@ -66,6 +67,7 @@ class _Settings(NamedTuple):
     symmetric: bool
     springs: bool
     noise: float
+    ceiling: Callable[[Atoms], float] | None
 
 
 def relax(
@@ -81,6 +83,7 @@ def relax(
     symmetric: bool = False,
     springs: bool = False,
     noise: float = 1e-9,
+    ceiling: Callable[[Atoms], float] | None = None,
     threads: int | None = None,
 ) -> Iterator[Relaxation]:
     """Streams one result per frame, in order. The frames are not changed, and fixed atoms are held.
@@ -95,12 +98,16 @@ def relax(
         symmetric: make each frame exactly symmetric, and give `evaluate` its symmetry with the cells.
         springs: plan steps with a model of springs. That saves up to half of them, at 5 µs per atom and step.
         noise: the potential's rounding error, in eV/atom.
+        ceiling: gives a frame's highest energy of interest, in eV. One that is not falling quickly enough
+            to get below it ends as "hopeless".
     """
     if task not in get_args(Task):
         raise InputError(f"The task must be one of {', '.join(get_args(Task))}, not {task!r}.")
     if not (fmax > 0 and smax > 0 and max_steps >= 0 and sample_every >= 0 and np.isfinite(pressure)):
         raise InputError("fmax and smax must be positive, the steps not negative, and the pressure finite.")
-    settings = _Settings(task, fmax, smax, pressure, max_steps, sample_every, symmetric, springs, noise)
+    settings = _Settings(
+        task, fmax, smax, pressure, max_steps, sample_every, symmetric, springs, noise, ceiling
+    )
     for window in batches([frames] if isinstance(frames, Atoms) else frames, _WINDOW_ATOMS, Atoms.copy):
         yield from _relax_window(evaluate, window, settings, thread_count(threads))
 
@@ -182,13 +189,23 @@ class _Group:
         optimiser = BatchedLBFGS.start(*state.gradients.shape)
         exits, shrink = _MAX_EXITS * state.outside, np.ones(count)
         paths: list[list[Atoms]] = [[] for _ in range(count)]
+        ceilings = np.array(
+            [settings.ceiling(atoms) if settings.ceiling else np.inf for atoms in self.frames]
+        )
+        history = np.full((_SPAN, count), np.inf)
         model, modelled = None, state.members
         for step in range(settings.max_steps + 1):
             left = exits >= _MAX_EXITS
-            finished = left | state.converged | (step == settings.max_steps)
+            hope = _HOPE * (history[step % _SPAN, state.members] - state.energies)
+            history[step % _SPAN, state.members] = state.energies
+            hopeless = state.energies - hope > ceilings[state.members]
+            finished = left | state.converged | hopeless | (step == settings.max_steps)
             for row in np.flatnonzero(finished).tolist():
                 member = state.members[row]
-                yield member, self._result(state, trial if left[row] else None, row, step, paths[member])
+                result = self._result(state, trial if left[row] else None, row, step, paths[member])
+                if hopeless[row] and result.status == "unconverged":
+                    result = replace(result, status="hopeless", message="Its energy stayed too high.")
+                yield member, result
             if finished.all():
                 return
             keep = ~finished

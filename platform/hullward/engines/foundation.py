@@ -21,6 +21,7 @@ from hullward.foundation.weights import SHA256
 
 # Of the sum of two covalent radii. The shortest real bonds, such as Cr≣Cr and that in uranyl, are above 0.6.
 _COLLAPSED = 0.55
+NOBLE_GASES = frozenset({"He", "Ne", "Ar", "Kr", "Xe"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,11 @@ class Foundation(BatchedEngine):
     @property
     def elements(self) -> tuple[str, ...]:
         return self.network.elements
+
+    @property
+    def off_scale(self) -> frozenset[str]:
+        """Nequix-OAM-1 binds each noble-gas atom in a compound by an eV or more too strongly."""
+        return NOBLE_GASES if self.digest == SHA256 else frozenset()
 
     def physics(self) -> dict[str, Any]:
         return {"model": self.title, "sha256": self.digest}

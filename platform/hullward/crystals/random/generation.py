@@ -20,6 +20,7 @@ from hullward.errors import InputError
 MAX_ATOMS, MAX_FORMULAS, MAX_REPEATS = 100, 50_000, 1000
 _ATTEMPTS, _TRIES = 40, 10  # cells per crystal, and points per orbit
 _VOLUMES = (0.55, 1.6)  # of the usual volume
+_KNOWN_VOLUMES = (0.95, 1.3)
 _ALLOWANCE = 1.04  # by which each failed attempt raises the largest volume that is accepted
 _ANGLE_SPREAD, _MOST_SKEW = math.radians(22), math.radians(55)
 
@@ -124,23 +125,29 @@ def usual_volume(symbol: str) -> float:
     return max(6.0, 2 * 4 / 3 * math.pi * float(covalent_radii[ATOMIC_NUMBERS[symbol]]) ** 3)
 
 
-def grow(source: Seed, radii: Mapping[str, float], max_aspect: float, seed: int) -> Atoms:
+def grow(
+    source: Seed, radii: Mapping[str, float], max_aspect: float, seed: int, volume: float | None = None
+) -> Atoms:
     """One crystal. If its atoms do not fit the cell that was drawn, the cell is enlarged until they do.
 
     An attempt is repeated only if that makes the cell too large. The smallest of all is the last resort.
+    `volume` (Å³/atom) is what such crystals are known to take, and narrows the range that is drawn from.
     """
     numbers = np.array([ATOMIC_NUMBERS[symbol] for symbol, _ in source.formula])
     counts = [count for _, count in source.formula]
     sizes = np.array([radii[symbol] for symbol, _ in source.formula], dtype=float)
     rng = np.random.default_rng([seed, source.group, source.repeat, *numbers.tolist(), *counts])
     usual = sum(n * max(usual_volume(symbol), 12 * radii[symbol] ** 3) for symbol, n in source.formula)
+    least, most = _VOLUMES
+    if volume:
+        usual, (least, most) = volume * sum(counts), _KNOWN_VOLUMES
     attempts = []
     for attempt in range(_ATTEMPTS):
         # The least free orbits go first, as they cannot dodge the others.
         orbits = sorted(wyckoff.occupy(source.group, counts, rng), key=lambda orbit: orbit[1].freedom)
         kinds = np.array([element for element, p in orbits for _ in range(p.multiplicity)])
-        volume = usual * _VOLUMES[0] * (_VOLUMES[1] / _VOLUMES[0]) ** rng.random()
-        cell, fractional = _cell(source.group, volume, max_aspect, rng), np.empty((len(kinds), 3))
+        drawn = usual * least * (most / least) ** rng.random()
+        cell, fractional = _cell(source.group, drawn, max_aspect, rng), np.empty((len(kinds), 3))
         room = place_orbits(
             cell,
             np.concatenate([position.maps for _, position in orbits]),
@@ -150,8 +157,8 @@ def grow(source: Seed, radii: Mapping[str, float], max_aspect: float, seed: int)
             fractional,
         )
         growth = 1.0 if room >= 1 else rng.uniform(1.001, 1.05) / room
-        attempts.append((volume * growth**3, cell * growth, fractional, kinds))
-        if attempts[-1][0] <= usual * _VOLUMES[1] * _ALLOWANCE**attempt:
+        attempts.append((drawn * growth**3, cell * growth, fractional, kinds))
+        if attempts[-1][0] <= usual * most * _ALLOWANCE**attempt:
             break
     _, cell, fractional, kinds = min(attempts, key=lambda made: made[0])
     order = kinds.argsort(kind="stable")
