@@ -1,8 +1,8 @@
 """References in the database: frozen tables of competing phases."""
 
-import json
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -54,24 +54,26 @@ def save_reference(table: ReferenceTable) -> str:
         columns["entry_e_form"] = np.array([entry.e_form for entry in table.entries])
         for field in ("formula", "id", "structure"):
             columns[f"entry_{field}"] = np.array([getattr(entry, field).encode() for entry in table.entries])
-    if table.details:
-        columns["details"] = np.array(json.dumps(dict(table.details), sort_keys=True))
     arrays = store.save_arrays(columns)
     return store.save(
         Reference(
-            id=content_id(table.name, table.scale, arrays),
+            id=content_id(table.name, table.scale, arrays, *table.details.values()),
             name=table.name,
             scale=table.scale,
             credit=table.credit,
             size=len(formulas),
             arrays=arrays,
+            **table.details,
         )
     )
 
 
 def load_reference(reference_id: str) -> ReferenceTable:
+    """A stored reference, exactly as the results that name it used it."""
     record = store.load(Reference, reference_id)
-    return _table(record.name, record.scale, record.credit, record.arrays)
+    table = _table(record.name, record.scale, record.credit, record.arrays)
+    details = {key: record[key] for key in ("database_version", "thermo_type", "elements") if record[key]}
+    return replace(table, details=details) if details else table
 
 
 @lru_cache(maxsize=2)
@@ -86,8 +88,7 @@ def _table(name: str, scale: str, credit: str, arrays: str) -> ReferenceTable:
         Entry(formula.decode(), energy, id=identity.decode(), structure=structure.decode())
         for formula, energy, identity, structure in zip(*fields, strict=True)
     )
-    details = json.loads(columns["details"].item()) if "details" in columns else {}
-    return ReferenceTable(name, scale, credit, phases, entries, details)
+    return ReferenceTable(name, scale, credit, phases, entries)
 
 
 def find_reference(name: str = BUNDLED) -> ReferenceTable:

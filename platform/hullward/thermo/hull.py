@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numba
 import numpy as np
 
 from hullward.crystals.formulas import ATOMIC_NUMBERS, Amounts, by_atomic_number, parse_formula
@@ -28,7 +27,15 @@ from hullward.thermo.entries import (
     lowest_frames,
     per_atom,
 )
-from hullward.thermo.simplex import MAX_ELEMENTS, fill_hull, gather_phases, lowest_mixture, on_own_hull
+from hullward.thermo.simplex import (
+    MAX_ELEMENTS,
+    compiled,
+    fill_hull,
+    gather_phases,
+    lowest_mixture,
+    on_own_hull,
+    quickest,
+)
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -173,6 +180,8 @@ class Hull:
 
     def energies(self, prototype: Prototype, axes: Sequence[Sequence[str]]) -> np.ndarray:
         """Hull energies with one axis per site. NaN marks a repeated element."""
+        import numba
+
         shape, size = check_size(axes), len(axes)
         symbols = by_atomic_number(itertools.chain.from_iterable(axes))
         numbers = np.array([ATOMIC_NUMBERS[symbol] for symbol in symbols], dtype=np.int64)
@@ -191,7 +200,7 @@ class Hull:
         inside = np.isin(table.numbers, [0, *numbers]).all(axis=1) & (table.numbers[:, size] == 0)
         rows = np.flatnonzero(inside & (table.energies < 0))
         stable = np.empty(len(rows), dtype=bool)
-        on_own_hull(*table.for_kernels(rows), stable)
+        compiled(on_own_hull)(*table.for_kernels(rows), stable)
         shared = (
             numbers,
             offsets,
@@ -202,8 +211,9 @@ class Hull:
         )
 
         out = np.full(math.prod(shape), np.nan)
+        fill = compiled(fill_hull)
         with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
-            list(pool.map(lambda first: fill_hull(*shared, first, out), range(len(symbols) - size + 1)))
+            list(pool.map(lambda first: fill(*shared, first, out), range(len(symbols) - size + 1)))
         return out.reshape(shape)
 
     @cached_property
@@ -215,7 +225,7 @@ class Hull:
         symbols, system, weights = _composition(amounts)
         size, room = len(system), len(self._table.keys) + len(system)
         columns, rows = np.empty((room, size + 1)), np.empty(room, np.int64)
-        count = gather_phases(system, *self._kernel_table, columns, rows)
+        count = quickest(gather_phases)(system, *self._kernel_table, columns, rows)
         return symbols, weights, columns[:count], rows[size:count]
 
     def _lowest(
@@ -223,13 +233,15 @@ class Hull:
     ) -> Decomposition:
         size, shares = len(symbols), weights.copy()
         basis = np.empty(size, np.int64)
-        energy = lowest_mixture(columns, len(columns), shares, basis, np.empty((size + 2, size)))
+        energy = quickest(lowest_mixture, len(columns))(
+            columns, len(columns), shares, basis, np.empty((size + 2, size))
+        )
         names = [
             symbols[c] if c < size else self.entries[self._table.entries[rows[c - size]]].formula
             for c in basis
         ]
         ordered = sorted(zip(names, shares.tolist(), strict=True), key=lambda p: (-round(p[1], 9), p[0]))
-        return Decomposition(energy, {name: share for name, share in ordered if share > 1e-9})
+        return Decomposition(float(energy), {name: share for name, share in ordered if share > 1e-9})
 
 
 def _alike(weights: np.ndarray, columns: np.ndarray) -> np.ndarray:

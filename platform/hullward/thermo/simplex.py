@@ -5,15 +5,44 @@ bits each; `keys` is sorted, and the phases of `keys[i]` are rows `starts[i]:sta
 `fractions` (in the order of those atomic numbers) and `energies`.
 """
 
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
 import numpy as np
-from numba import njit
 
 MAX_ELEMENTS = 9  # 63 bits
 _TOLERANCE = 1e-12
 _PIVOTS_BEFORE_BLAND = 50
+# Python gets through this many columns sooner than numba starts, and a small hull needs no more.
+_WORTH_COMPILING = 10_000
+_columns_done = 0
 
 
-@njit(cache=True)
+@cache
+def compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel of this module as machine code, which releases the interpreter's lock."""
+    from numba import njit
+
+    _let_kernels_call_each_other()
+    return njit(cache=True, nogil=True)(kernel)
+
+
+@cache
+def _let_kernels_call_each_other() -> None:
+    from numba.extending import register_jitable
+
+    register_jitable(gather_phases)
+    register_jitable(lowest_mixture)
+
+
+def quickest(kernel: Callable[..., Any], columns: int = 0) -> Callable[..., Any]:
+    """The kernel for a problem of this many columns: as it is, until the work so far repays compiling."""
+    global _columns_done
+    _columns_done += columns
+    return compiled(kernel) if _columns_done > _WORTH_COMPILING else kernel
+
+
 def gather_phases(
     system: np.ndarray,
     keys: np.ndarray,
@@ -59,7 +88,6 @@ def gather_phases(
     return count
 
 
-@njit(cache=True)
 def lowest_mixture(
     columns: np.ndarray, count: int, weights: np.ndarray, basis: np.ndarray, work: np.ndarray
 ) -> float:
@@ -113,7 +141,6 @@ def lowest_mixture(
         pivots += 1
 
 
-@njit(cache=True)
 def on_own_hull(
     keys: np.ndarray, starts: np.ndarray, fractions: np.ndarray, energies: np.ndarray, stable: np.ndarray
 ) -> None:
@@ -134,7 +161,6 @@ def on_own_hull(
             stable[row] = energies[row] < lowest_mixture(columns, count, weights[:size], basis, work) + 1e-10
 
 
-@njit(cache=True, nogil=True)
 def fill_hull(
     numbers: np.ndarray,
     offsets: np.ndarray,
