@@ -3,6 +3,8 @@ import itertools
 
 import numpy as np
 import pytest
+from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
 from hypothesis import given
 from hypothesis import strategies as st
 from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
@@ -12,6 +14,10 @@ from hullward.crystals import get_prototype
 from hullward.crystals.formulas import ATOMIC_NUMBERS, parse_formula, reduced_formula
 from hullward.errors import InputError
 from hullward.thermo import Hull, bundled_reference, hull_energies
+from hullward.thermo.distances import Placement, status, within
+from hullward.thermo.entries import LABEL, POTENTIAL, Entry
+from hullward.thermo.references import published_reference
+from hullward.thermo.sections import Section
 
 
 def diagram(phases, elements):
@@ -80,8 +86,8 @@ def test_a_stable_phase_lies_below_the_hull_of_the_others(table):
 
 
 def test_the_bundled_snapshot_holds_the_published_table(table):
-    bundled = {reduced_formula(parse_formula(f)): e for f, e in bundled_reference().phases.items()}
-    assert len(bundled_reference().phases) == 85_014
+    bundled = published_reference().phases
+    assert len(bundled) == 85_014
     assert all(
         abs(bundled[reduced_formula(parse_formula(r["formula"]))] - float(r["e_form"])) < 1.1e-6
         for r in table
@@ -117,3 +123,80 @@ def test_bad_tables_and_huge_spaces_are_refused():
             Hull(phases)
     with pytest.raises(InputError, match="100,000,000"):
         hull_energies({}, elements=list(ATOMIC_NUMBERS)[:100])
+
+
+def test_the_default_reference_gives_the_published_stabilities(table):
+    """Magnesium aside, whose published distances count from the cells that the default leaves out."""
+    hull = bundled_reference().hull
+    rows = [
+        row
+        for row in table[::5]
+        if not {"Mg"} <= (e := set(parse_formula(row["formula"]))) and not {"C", "S"} <= e
+    ]
+    misses = [
+        hull.place(Entry(r["formula"], float(r["e_form"]))).e_decomposition - float(r["e_decomp"])
+        for r in rows
+    ]
+    assert len(rows) > 2000 and np.mean(np.abs(misses) < 3e-6) > 0.96
+
+
+def test_no_nearly_pure_element_of_the_default_reference_binds_absurdly():
+    """The search for artefacts that docs/hull.md describes."""
+    phases = published_reference().phases
+    foreign = {f: 1 - max(a.values()) / sum(a.values()) for f in phases if (a := parse_formula(f))}
+    dilute = {formula for formula, share in foreign.items() if share < 1 / 14 - 1e-9}
+    others = Hull({formula: energy for formula, energy in phases.items() if formula not in dilute})
+    gains = {f: others.place(Entry(f, phases[f])).e_above_hull / foreign[f] for f in dilute}
+    kept = bundled_reference().phases.keys()
+    assert min(gains[formula] for formula in dilute & kept) > -0.6
+    assert {f for f in phases.keys() - kept if "Mg149" not in f} == {"CS14"} and gains["CS14"] < -7
+    assert len(phases) - len(kept) == 66 and gains["AlMg149"] < -3
+
+
+def test_each_distance_worked_by_hand():
+    reference = Hull({"AlMg": -0.3, "Al3Mg": -0.2})
+    low, high = Entry("AlMg3", -0.25, LABEL, id="low"), Entry("Al2Mg6", -0.2, LABEL, id="high")
+    hull = reference.including([low, high, Entry("AlMg", np.nan, LABEL)])
+    assert hull.place(low)[:6] == pytest.approx(("below hull", -0.25, -0.05, -0.1, -0.1, None))
+    assert hull.place(high)[:6] == pytest.approx(("above hull", -0.2, 0.05, -0.05, -0.05, None))
+    assert hull.place(Entry("AlMg", -0.3))[:6] == pytest.approx(("on hull", -0.3, 0, -0.075, 0, -0.3))
+    assert hull.place(Entry("AlMg", -0.3)).columns()["decomposition"] == "0.500 Al3Mg + 0.500 AlMg3"
+    assert hull.place(Entry("AlCa", -1.0)) == hull.place(Entry("AlMg", np.nan)) == Placement()
+    assert Placement().columns() == {"status": "no comparable reference"}
+    twice = [Entry("AlMg3", energy, LABEL, id=str(energy), crystal="one") for energy in (-0.25, -0.24)]
+    assert reference.including(twice).place(twice[1]).e_above_hull == pytest.approx(-0.09)
+
+
+def test_rounding_never_decides_a_status():
+    hull = bundled_reference().hull
+    for formula in ("AlNaK2F6", "Mg3Al2Si3O12", "Li5AlO6", "CaMg3Al7", "Na7Cl5F2"):
+        floor = hull.decompose(parse_formula(formula)).energy
+        for noise in (-9e-7, -1e-15, 0, 1e-15, 9e-7):
+            assert hull.place(Entry(formula, floor + noise, LABEL))[:3:2] == ("on hull", 0.0)
+            assert within(noise)
+    assert [status(d) for d in (-2e-6, 2e-6, np.nan)] == [
+        "below hull",
+        "above hull",
+        "no comparable reference",
+    ]
+
+
+def test_a_hull_of_total_energies():
+    def hull(*known):
+        frames = [Atoms(formula) for formula, _ in known]
+        for atoms, (_, energy) in zip(frames, known, strict=True):
+            atoms.calc = SinglePointCalculator(atoms, energy=energy)
+        return Hull.of_frames(frames)
+
+    whole = hull(("Al", -500.0), ("Al2", -999.8), ("Mg", -40.0), ("AlMg", -540.4))
+    assert whole.zeros == {"Al": -500.0, "Mg": -40.0}
+    assert whole.e_above_hull(Atoms("Mg2"), -80.2) == pytest.approx(-0.1)
+    for each in (whole, hull(("Al", -500.0), ("AlMg", -540.4))):
+        assert each.e_above_hull(Atoms("Al3Mg"), -1540.0) == pytest.approx(0.1)
+
+
+def test_a_force_fields_element_does_not_move_the_zero():
+    section = Section(Hull([Entry("AlMg", -0.3), Entry("Al", -0.01, POTENTIAL)]), ["Al", "Mg"])
+    assert section.energies[section.stable].tolist() == [0, 0, -0.3]
+    assert section.phase_diagram().get_hull_energy_per_atom(Composition("Al3Mg")) == pytest.approx(-0.15)
+    assert len(Section(Hull({}), ["Al", "Mg", "Ca"]).facets) == 1

@@ -1,9 +1,13 @@
 import csv
 import itertools
 import math
+import warnings
+from importlib.resources import files
 
+import ase.io
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import bulk
 from ase.spacegroup import crystal
 
@@ -11,6 +15,8 @@ from hullward.crystals import get_prototype
 from hullward.crystals.formulas import parse_formula
 from hullward.errors import ScaleError
 from hullward.thermo import conversion
+from hullward.thermo.entries import formation_energy
+from hullward.thermo.scales import fixed_zeros, takes_hubbard
 
 ELPASOLITE = get_prototype("elpasolite")
 TO_MP = conversion("PBE", "mp-2019")
@@ -103,3 +109,69 @@ def test_an_entrys_own_kind_of_sulphur_is_heeded():
 
     sulphate = parse_formula("CaSO4")
     assert correction(sulphate, None, data={"sulfide_type": "sulfate"}) == pytest.approx(-0.687 * 4 / 6)
+
+
+@pytest.fixture(scope="module")
+def wbm(shared):
+    return ase.io.read(shared / "wbm/wbm-5000.extxyz.gz", ":1500")
+
+
+def test_uncorrected_energies_get_pymatgens_corrections_of_both_years(wbm):
+    from pymatgen.entries import compatibility
+    from pymatgen.entries.computed_entries import ComputedStructureEntry
+    from pymatgen.io.ase import AseAtomsAdaptor
+    from pymatgen.io.vasp.sets import MPRelaxSet
+
+    from hullward.thermo.mp2020 import hubbard_parameters
+
+    def oxygen(*heights):
+        return Atoms(
+            f"KO{len(heights)}", [(0, 0, 0), *((2, 2, z) for z in heights)], cell=[4, 4, 6], pbc=True
+        )
+
+    folder = files("pymatgen.analysis.compatibility")
+    legacy = [compatibility.AnionCorrection(folder / "MPCompatibility.yaml")]
+    legacy.append(compatibility.UCorrection(folder / "MPCompatibility.yaml", MPRelaxSet, "Advanced"))
+    today = compatibility.MaterialsProject2020Compatibility(check_potcar=False)
+    # The legacy scheme puts the terms of these four on the element, not on its compounds.
+    chosen = [
+        a for a in wbm if {"O", "S"} & a.symbols.species() and not {"H", "N", "F", "Cl"} & a.symbols.species()
+    ]
+    for atoms in [*chosen[:60], oxygen(0, 1.5), oxygen(0, 1.33), oxygen(0, 1.33, 2.66), oxygen(0, 1.5, 3.5)]:
+        parameters = hubbard_parameters(atoms.symbols.species())
+        entry = ComputedStructureEntry(AseAtomsAdaptor.get_structure(atoms), 0.0, parameters=parameters)
+        with warnings.catch_warnings(action="ignore"):
+            then = sum(part.get_correction(entry).nominal_value for part in legacy)
+            now = sum(adjustment.value for adjustment in today.get_adjustments(entry))
+        for scale, theirs in (("mp-2019", then), ("mp-2020", now)):
+            ours = conversion("mp-uncorrected", scale).of_structure(atoms)
+            assert ours == pytest.approx(theirs / len(atoms), abs=5e-4), atoms
+
+
+def test_fillings_with_hubbard_energies_reach_the_2019_scale():
+    shift = conversion("mp-uncorrected", "mp-2019")
+    for sites, expected in (
+        ("Fe Na K F", -0.2733 - 0.6 * 0.491),
+        ("Ni W Ba O", -0.6515 - 0.6 * 0.702),
+        ("Fe Na K Br", 0),
+    ):
+        assert shift.of_sites(ELPASOLITE, sites.split()) == pytest.approx(expected)
+        assert shift.of_structure(ELPASOLITE.build(sites.split())) == pytest.approx(expected)
+
+
+def test_the_foundation_potential_reaches_dft_with_no_label(wbm, foundation):
+    shift, zeros = conversion(foundation.scale, "mp-2019"), fixed_zeros(foundation.scale)
+
+    def misses(wanted):
+        frames = [atoms for atoms in wbm if wanted(atoms.symbols.species())][:50]
+        pairs = zip(frames, foundation.run_many(frames), strict=True)
+        return [
+            formation_energy(r.energy / len(a), a.symbols.formula.count(), zeros)
+            + shift.of_structure(a)
+            - a.info["e_form"]
+            for a, r in pairs
+        ]
+
+    assert np.abs(misses(bool)).mean() < 0.03 and np.abs(misses(takes_hubbard)).mean() < 0.06
+    for symbol in ("Br", "I", "Bi"):
+        assert abs(np.median(misses({symbol}.issubset))) < 0.01

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 REFERENCE, LABEL, PREDICTION, POTENTIAL = ORIGINS = ("reference", "label", "prediction", "potential")
 
-SYMBOL = re.compile("[A-Z][a-z]?")
-
 
 class Entry(NamedTuple):
     """One crystal with its formation energy.
@@ -46,6 +44,12 @@ def subsystems(elements: Collection[str]) -> list[str]:
     """The chemical systems whose phases compete with a crystal of these elements, the smallest first."""
     subsets = (itertools.combinations(elements, size + 1) for size in range(len(elements)))
     return list(map(chemical_system, itertools.chain.from_iterable(subsets)))
+
+
+def formulas_within(formulas: Iterable[str], elements: Iterable[str]) -> set[str]:
+    """Those that hold no other elements than these. It is far quicker than parsing them."""
+    foreign = re.compile(f"(?!(?:{'|'.join(elements)})(?![a-z]))[A-Z]")
+    return set(itertools.filterfalse(foreign.search, formulas))
 
 
 def formation_energy(energy: float, amounts: Amounts, zeros: Mapping[str, float]) -> float:

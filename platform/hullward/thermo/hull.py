@@ -18,12 +18,12 @@ from hullward.thermo.distances import ON_HULL, Placement, snapped, status
 from hullward.thermo.entries import (
     LABEL,
     REFERENCE,
-    SYMBOL,
     Entry,
     element_energies,
     formation_energy,
     formation_entries,
     formula_of,
+    formulas_within,
     lowest_frames,
     per_atom,
 )
@@ -296,6 +296,5 @@ def hull_energies(
     prototype = get_prototype(prototype)
     axes = prototype.search_space(elements)
     # Reading a whole reference would take longer than a small space does.
-    outside = ATOMIC_NUMBERS.keys() - set(itertools.chain.from_iterable(axes))
-    inside = {formula: e for formula, e in phases.items() if outside.isdisjoint(SYMBOL.findall(formula))}
-    return Hull(inside).energies(prototype, axes)
+    inside = formulas_within(phases, set().union(*axes))
+    return Hull({formula: phases[formula] for formula in inside}).energies(prototype, axes)

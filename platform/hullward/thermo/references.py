@@ -1,6 +1,5 @@
 """Tables of competing phases."""
 
-import csv
 import gzip
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hullward.crystals.formulas import parse_formula, reduced_formula
-from hullward.thermo.entries import REFERENCE, SYMBOL, Entry
+from hullward.thermo.entries import REFERENCE, Entry, formulas_within
 
 if TYPE_CHECKING:
     from hullward.thermo.hull import Hull
@@ -48,8 +47,7 @@ class ReferenceTable:
 
     def within(self, elements: Collection[str]) -> list[Entry]:
         """The crystals that hold no other elements than these."""
-        allowed = set(elements)
-        inside = {formula for formula in self.phases if allowed.issuperset(SYMBOL.findall(formula))}
+        inside = formulas_within(self.phases, elements)
         entries = self.entries or (Entry(formula, self.phases[formula]) for formula in sorted(inside))
         return [entry._replace(source=self.name) for entry in entries if entry.formula in inside]
 
@@ -87,15 +85,17 @@ def is_artefact(formula: str) -> bool:
 
 def mended(table: ReferenceTable) -> ReferenceTable:
     """The table without those artefacts, if it is a stored copy of the bundled one or of a part of it."""
-    if table.name.split()[0] != BUNDLED or not any(map(is_artefact, table.phases)):
-        return table
-    return replace(table, phases={f: e for f, e in table.phases.items() if not is_artefact(f)})
+    artefacts = list(filter(is_artefact, table.phases)) if table.name.split()[0] == BUNDLED else []
+    phases = dict(table.phases)
+    for formula in artefacts:
+        del phases[formula]
+    return replace(table, phases=phases) if artefacts else table
 
 
 def published_reference() -> ReferenceTable:
     """The `mp-2019` snapshot as it was published, artefacts included."""
-    with gzip.open(BUNDLED_FILE, "rt", encoding="ascii") as file:
-        phases = {formula: float(energy) for formula, energy in itertools.islice(csv.reader(file), 1, None)}
+    cells = gzip.decompress(BUNDLED_FILE.read_bytes()).decode().replace(",", " ").split()
+    phases = dict(zip(cells[2::2], map(float, cells[3::2]), strict=True))
     return ReferenceTable(BUNDLED, BUNDLED, BUNDLED_CREDIT, phases)
 
 

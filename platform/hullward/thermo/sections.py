@@ -10,7 +10,7 @@ import numpy as np
 from hullward.crystals.formulas import conventional_formula, parse_formula, reduced_formula
 from hullward.errors import InputError
 from hullward.thermo.distances import ON_HULL, within
-from hullward.thermo.entries import ORIGINS, REFERENCE, SYMBOL, Entry
+from hullward.thermo.entries import ORIGINS, REFERENCE, Entry, formulas_within
 from hullward.thermo.hull import Hull
 
 if TYPE_CHECKING:
@@ -42,10 +42,11 @@ class Section:
     def __init__(self, hull: Hull, elements: Sequence[str]) -> None:
         check_system(elements)
         self.elements = list(elements)
+        inside = formulas_within((entry.formula for entry in hull.entries), elements)
         given = [
             e._replace(formula=conventional_formula(reduced_formula(parse_formula(e.formula))))
             for e in hull.entries
-            if set(elements).issuperset(SYMBOL.findall(e.formula))
+            if e.formula in inside
         ]
         origin = min((entry.origin for entry in given), key=ORIGINS.index, default=REFERENCE)
         source = min((entry.source for entry in given if entry.origin == origin), default="")

@@ -274,7 +274,8 @@ def test_predictions_are_those_of_the_screen(db, cli, tmp_path, symmetry):
     }
 
 
-def test_a_potential_is_drawn_over_the_reference(db, cli, crystals, eam_file, tmp_path):
+def test_a_potential_is_drawn_over_the_reference(db, cli, crystals, shared, tmp_path):
+    eam_file = shared / "potentials/almg.liu.eam.alloy"
     ase.io.write(tmp_path / "gamma.cif", crystals["mp-2151"])
     cli("hull", "Al-Mg", "--potential", eam_file, "--structures", tmp_path / "gamma.cif", "--out", tmp_path)
     engine = make_engine("lammps", ["Al", "Mg"], files=[eam_file])
