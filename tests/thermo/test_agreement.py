@@ -34,10 +34,8 @@ def oqmd(shared):
 
 
 @pytest.fixture(scope="module")
-def wbm(shared):
-    import ase.io
-
-    return [Entry(formula_of(a), a.info["e_form"]) for a in ase.io.iread(shared / "wbm/wbm-5000.extxyz.gz")]
+def wbm(wbm_frames):
+    return [Entry(formula_of(atoms), atoms.info["e_form"]) for atoms in wbm_frames]
 
 
 def test_right_tables_pass_whole_and_in_small_parts(shared, wbm):

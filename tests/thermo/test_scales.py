@@ -4,7 +4,6 @@ import math
 import warnings
 from importlib.resources import files
 
-import ase.io
 import numpy as np
 import pytest
 from ase import Atoms
@@ -111,12 +110,7 @@ def test_an_entrys_own_kind_of_sulphur_is_heeded():
     assert correction(sulphate, None, data={"sulfide_type": "sulfate"}) == pytest.approx(-0.687 * 4 / 6)
 
 
-@pytest.fixture(scope="module")
-def wbm(shared):
-    return ase.io.read(shared / "wbm/wbm-5000.extxyz.gz", ":1500")
-
-
-def test_uncorrected_energies_get_pymatgens_corrections_of_both_years(wbm):
+def test_uncorrected_energies_get_pymatgens_corrections_of_both_years(wbm_frames):
     from pymatgen.entries import compatibility
     from pymatgen.entries.computed_entries import ComputedStructureEntry
     from pymatgen.io.ase import AseAtomsAdaptor
@@ -135,7 +129,7 @@ def test_uncorrected_energies_get_pymatgens_corrections_of_both_years(wbm):
     today = compatibility.MaterialsProject2020Compatibility(check_potcar=False)
     # The legacy scheme puts the terms of these four on the element, not on its compounds.
     chosen = [
-        a for a in wbm if {"O", "S"} & a.symbols.species() and not {"H", "N", "F", "Cl"} & a.symbols.species()
+        a for a in wbm_frames if {"O", "S"} & a.symbols.species() and not {"H", "N", "F", "Cl"} & a.symbols.species()
     ]
     for atoms in [*chosen[:60], oxygen(0, 1.5), oxygen(0, 1.33), oxygen(0, 1.33, 2.66), oxygen(0, 1.5, 3.5)]:
         parameters = hubbard_parameters(atoms.symbols.species())
@@ -159,11 +153,11 @@ def test_fillings_with_hubbard_energies_reach_the_2019_scale():
         assert shift.of_structure(ELPASOLITE.build(sites.split())) == pytest.approx(expected)
 
 
-def test_the_foundation_potential_reaches_dft_with_no_label(wbm, foundation):
+def test_the_foundation_potential_reaches_dft_with_no_label(wbm_frames, foundation):
     shift, zeros = conversion(foundation.scale, "mp-2019"), fixed_zeros(foundation.scale)
 
     def misses(wanted):
-        frames = [atoms for atoms in wbm if wanted(atoms.symbols.species())][:50]
+        frames = [atoms for atoms in wbm_frames if wanted(atoms.symbols.species())][:200]
         pairs = zip(frames, foundation.run_many(frames), strict=True)
         return [
             formation_energy(r.energy / len(a), a.symbols.formula.count(), zeros)
@@ -172,6 +166,6 @@ def test_the_foundation_potential_reaches_dft_with_no_label(wbm, foundation):
             for a, r in pairs
         ]
 
-    assert np.abs(misses(bool)).mean() < 0.03 and np.abs(misses(takes_hubbard)).mean() < 0.06
+    assert np.abs(misses(bool)).mean() < 0.03 and np.abs(misses(takes_hubbard)).mean() < 0.05
     for symbol in ("Br", "I", "Bi"):
         assert abs(np.median(misses({symbol}.issubset))) < 0.01

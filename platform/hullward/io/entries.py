@@ -15,6 +15,7 @@ from ase import Atoms
 from hullward.crystals.formulas import parse_element, parse_formula, reduced_formula
 from hullward.errors import InputError, ScaleError
 from hullward.io.energies import MAX_ENERGY, read_phases
+from hullward.io.formats.tasks import dict_atoms
 from hullward.thermo.agreement import check
 from hullward.thermo.entries import Entry, formation_entries
 from hullward.thermo.references import ReferenceTable, bundled_reference
@@ -95,7 +96,7 @@ def _entry(document: Mapping[str, Any], scale: str) -> tuple[Entry, Atoms | None
         if ion := re.search(r"([\d.]*)([+-])$", species):
             charges[symbol] = charges.get(symbol, 0.0) + float(ion[2] + (ion[1] or "1")) * float(amount)
     size = sum(amounts.values())
-    atoms = to_atoms(document["structure"]) if document.get("structure") else None
+    atoms = dict_atoms(document["structure"]) if document.get("structure") else None
     # What `ComputedEntry(correction=…)` adds is written with no name.
     names = [adjustment.get("name", "manual") for adjustment in document.get("energy_adjustments") or ()]
     shift = float(document["correction"] if names else document.get("correction") or 0.0) / size
@@ -136,16 +137,3 @@ def _check_functional(run_types: set[str], scale: str, path: Path) -> None:
         )
     if (scale == PBE and stated - {"GGA", "PBE"}) or (scale == MP_2019 and functionals - {"GGA"}):
         raise ScaleError(f"{path} holds {named} energies, which are not on the scale {scale!r}")
-
-
-def to_atoms(structure: Mapping[str, Any]) -> Atoms:
-    """The geometry in the dict form of a pymatgen structure."""
-    species = [site["species"] for site in structure["sites"]]
-    if any(len(held) != 1 or abs(held[0].get("occu", 1) - 1) > 1e-6 for held in species):
-        raise InputError("its structure has partly occupied sites")
-    return Atoms(
-        [parse_element(held[0]["element"]) for held in species],
-        cell=structure["lattice"]["matrix"],
-        scaled_positions=[site["abc"] for site in structure["sites"]],
-        pbc=True,
-    )

@@ -14,7 +14,7 @@ from ase import Atoms
 
 from hullward.crystals.formulas import reduced_formula
 from hullward.errors import HullwardError, InputError, ProgramError
-from hullward.io.entries import to_atoms
+from hullward.io.formats.tasks import dict_atoms
 from hullward.progress import log, progress
 from hullward.thermo.entries import Entry, formation_entries, subsystems
 from hullward.thermo.references import ReferenceTable
@@ -79,7 +79,7 @@ def fetch_snapshot(
 def _crystal(identity: str, document: dict[str, Any]) -> tuple[Entry, Atoms]:
     """With its corrected total energy per atom."""
     try:
-        atoms = to_atoms(document["entries"][document["energy_type"]]["structure"])
+        atoms = dict_atoms(document["entries"][document["energy_type"]]["structure"])
         formula = reduced_formula(atoms.symbols.formula.count())
         return Entry(formula, float(document["energy_per_atom"]), id=identity), atoms
     except (KeyError, TypeError, ValueError) as error:

@@ -4,21 +4,19 @@ import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
 
-from hullward.crystals.formulas import ATOMIC_NUMBERS
+from hullward.crystals.formulas import ATOMIC_NUMBERS, electronegativity
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes, along
 
 # The longest bonds of each kind, in Å.
 _HYDROXIDE, _SUPEROXIDE, _PEROXIDE = 1.05 * 0.93, 1.05 * 1.35, 1.05 * 1.49
 _SHELL = 0.4  # Å beyond an atom's nearest neighbour
-_SULPHUR = 2.58 + 1e-9  # its electronegativity, clear of rounding
+_SULPHUR = electronegativity("S") + 1e-9  # clear of rounding
 
 
 def _pull(symbol: str) -> float:
     """Pauling's electronegativity, or NaN."""
-    from pymatgen.core import Element
-
-    return float(Element(symbol).data.get("X", np.nan))
+    return electronegativity(symbol) or np.nan
 
 
 def kind_of_oxygen(atoms: Atoms) -> tuple[str, int]:

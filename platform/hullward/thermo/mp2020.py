@@ -13,7 +13,7 @@ from pymatgen.core import Composition, Element, Species
 from pymatgen.entries.compatibility import CompatibilityError, MaterialsProject2020Compatibility
 from pymatgen.entries.computed_entries import ComputedEntry
 
-from hullward.crystals.formulas import Amounts, reduced_formula
+from hullward.crystals.formulas import Amounts, electronegativity, reduced_formula
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes, along
 from hullward.errors import ScaleError
@@ -27,11 +27,6 @@ _MOST_ATOMS = 20
 @cache
 def _scheme() -> Any:
     return MaterialsProject2020Compatibility(check_potcar=False)
-
-
-def electronegativity(symbol: str) -> float:
-    """Pauling's, or 0 for a noble gas that has none."""
-    return float(Element(symbol).data.get("X", 0.0))
 
 
 def per_atom(kind: str) -> float:

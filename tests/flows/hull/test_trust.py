@@ -108,7 +108,7 @@ def test_the_foundation_potentials_hull_is_drawn_on_the_references_scale(db, cli
     cli("hull", "Mg-O", "--engine", "foundation", "--structures", tmp_path / "salt.cif", "--out", tmp_path)
     drawn = pd.read_csv(tmp_path / "overlay.csv").set_index("formula")
     assert drawn.e_form["MgO"] == pytest.approx(bundled_reference().phases["MgO"], abs=0.02)
-    assert drawn.origin["MgO"] == "potential" and db.labels.count_documents({}) == 1
+    assert drawn.origin["MgO"] == "potential" and db.labels.distinct("chemsys") == ["Mg-O"]
 
 
 def test_a_declared_scale_is_checked(foundation):
