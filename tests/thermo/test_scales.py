@@ -129,7 +129,9 @@ def test_uncorrected_energies_get_pymatgens_corrections_of_both_years(wbm_frames
     today = compatibility.MaterialsProject2020Compatibility(check_potcar=False)
     # The legacy scheme puts the terms of these four on the element, not on its compounds.
     chosen = [
-        a for a in wbm_frames if {"O", "S"} & a.symbols.species() and not {"H", "N", "F", "Cl"} & a.symbols.species()
+        a
+        for a in wbm_frames
+        if {"O", "S"} & a.symbols.species() and not {"H", "N", "F", "Cl"} & a.symbols.species()
     ]
     for atoms in [*chosen[:60], oxygen(0, 1.5), oxygen(0, 1.33), oxygen(0, 1.33, 2.66), oxygen(0, 1.5, 3.5)]:
         parameters = hubbard_parameters(atoms.symbols.species())

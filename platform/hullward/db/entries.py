@@ -7,14 +7,15 @@ from operator import itemgetter
 from typing import Any
 
 from hullward.crystals.formulas import parse_formula
-from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.db import store
 from hullward.db.calculations import ORDINARY, Document, find_method, is_coarse, scale_of
+from hullward.db.datasets import stored_prototype
 from hullward.db.structures import load_structures
+from hullward.engines import engine_kinds
 from hullward.engines.base import RELAXATION_LIMITS
 from hullward.errors import InputError, ScaleError
 from hullward.progress import log
-from hullward.schemas import Dataset, Label, Method
+from hullward.schemas import Label, Method
 from hullward.schemas.retractions import Retraction
 from hullward.thermo import agreement
 from hullward.thermo.entries import (
@@ -41,11 +42,12 @@ _STATED, _PER_ATOM = "$formation.energy", {"$divide": ["$energy", "$nsites"]}
 
 def is_force_field(method: Method) -> bool:
     """Whether its energies come from a model. An ASE calculator may run DFT, unless its scale says no."""
-    if method.engine == "ase":
-        return bool(method.scale == MP_UNCORRECTED)
-    if method.engine == "import":
+    if method.engine in ("import", "table"):
         return "calculator" in method.settings
-    return method.engine in ("foundation", "forcefield", "lammps", "mtp")
+    kind = next((kind for kind in engine_kinds(method.engine) if kind.name == method.engine), None)
+    if kind is None or method.engine == "ase":
+        return bool(method.scale == MP_UNCORRECTED)
+    return not kind.is_dft
 
 
 def zeros_of(method: Method) -> Mapping[str, float] | None:
@@ -91,15 +93,13 @@ def check_method(method: Method, reference: ReferenceTable | None, entries: Sequ
     if reference is None:
         return
     stated = _lowest(_on_scale(method) | {"formation": {"$exists": True}}, _STATED)
-    advice = f"So it is not on the scale {method.scale!r}. Retract it to be rid of it; its id is {method.id}"
+    advice = f"So it is not on the scale {method.scale!r}. You can retract it by its id, {method.id}"
     for judge in (reference, bundled_reference()) if len(stated) >= agreement.FEWEST else (reference,):
         if method.scale in sources(judge.scale):
             known = [label for label in stated if label["formula"] in judge.phases]
             own = [*_stated_entries(known, method, judge.scale), *(entries if judge is reference else ())]
-            if (
-                len(agreement.check(method.name, own, judge, method.engine == "table", advice))
-                >= agreement.FEWEST
-            ):
+            shared = agreement.check(method.name, own, judge, method.engine == "table", advice)
+            if len(shared) >= agreement.FEWEST:
                 return
 
 
@@ -200,7 +200,7 @@ def label_entries(
 
 def _stated_entries(labels: Sequence[Document], method: Method, scale: str) -> list[Entry]:
     """Raw labels with a formation energy as their `value`, on `scale`. A table's have no geometry."""
-    shift, prototype = conversion(method.scale, scale), cache(_prototype)
+    shift, prototype = conversion(method.scale, scale), cache(stored_prototype)
     entries = [_entry(label, method) for label in labels]
     return shift.of_entries([entry for entry in entries if entry.structure], load_structures) + [
         entry._replace(e_form=entry.e_form + shift.of_sites(prototype(label["prototype"]), label["sites"]))
@@ -258,12 +258,5 @@ def _has_ground_state(symbol: str, query: Document) -> bool:
 
     labels = _lowest(query | {"chemsys": symbol, "energy": {"$exists": True}}, _PER_ATOM, _GEOMETRY)
     lowest = sorted(labels, key=itemgetter("value", "_id"))[:_LOWEST_CHECKED]
-    return any(
-        map(is_ground_state, load_structures(x.get("final_structure", x["structure"]) for x in lowest))
-    )
-
-
-def _prototype(name: str) -> Prototype:
-    """A prototype that came from a file is kept with the data sets that use it."""
-    dataset = store.collection(Dataset).find_one({"details.prototype.name": name})
-    return Prototype.from_dict(dataset["details"]["prototype"]) if dataset else get_prototype(name)
+    crystals = load_structures(label.get("final_structure", label["structure"]) for label in lowest)
+    return any(map(is_ground_state, crystals))

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hullward.crystals.formulas import parse_elements, parse_formula, reduced_formula
 from hullward.crystals.prototypes import spaces
 from hullward.db import store
@@ -14,10 +12,10 @@ from hullward.db.references import NONE, find_reference
 from hullward.errors import InputError, ScaleError
 from hullward.progress import log
 from hullward.schemas import Method, Screen
-from hullward.thermo.entries import PREDICTION, Entry, lowest_entries
+from hullward.thermo.entries import Entry, lowest_entries
 from hullward.thermo.hull import Hull
 from hullward.thermo.references import BUNDLED, ReferenceTable
-from hullward.thermo.scales import MP_UNCORRECTED, conversion, parse_scale, sources, takes_hubbard
+from hullward.thermo.scales import conversion, own_scale, parse_scale, sources
 from hullward.thermo.sections import Section, check_system
 
 if TYPE_CHECKING:
@@ -82,8 +80,8 @@ def gather(
         entries += own
         credits += [method.credit] if own and method.credit else []
     if table is None:
-        notes += _alone(elements, entries, scale)
-    if screen or (predictions and store.collection(Screen).find_one({}, ["_id"])):
+        notes += _alone(elements, entries)
+    if predictions:
         # A model's guess must not displace a computed energy.
         computed = {reduced_formula(parse_formula(entry.formula)) for entry in entries}
         try:
@@ -101,10 +99,10 @@ def method_hull(elements: Sequence[str], name: str, scale: str) -> Section:
     """The hull of one method's labels alone: on `scale` if they reach it, else on their own."""
     method = find_method(name)
     method.scale = scale_of(method, elements)
-    scale = scale if method.scale in sources(scale) else method.scale
+    scale = scale if method.scale in sources(scale) else own_scale(method.scale, elements)
     notes: list[str] = []
     entries = label_entries(elements, method, scale, notes, asked=True)
-    notes += _alone(elements, entries, scale)
+    notes += _alone(elements, entries)
     return _section(elements, entries, scale, [method.credit] if method.credit else [], notes)
 
 
@@ -136,17 +134,11 @@ def _declare_scale(methods: list[Method], declared: str | None) -> None:
         raise ScaleError(f"{methods[0].name} is on the scale {methods[0].scale!r}, which you cannot change")
 
 
-def _alone(elements: Sequence[str], entries: list[Entry], scale: str) -> list[str]:
+def _alone(elements: Sequence[str], entries: list[Entry]) -> list[str]:
     """What a hull with no reference cannot say."""
-    notes, held = [], {symbol for entry in entries for symbol in parse_formula(entry.formula)}
-    if lacking := [symbol for symbol in elements if symbol not in held]:
-        notes.append(f"No label holds {', '.join(lacking)}, so the labels' hull says nothing about that part")
-    if scale == MP_UNCORRECTED and takes_hubbard(held):
-        notes.append(
-            f"On the scale {scale}, energies with and without +U do not compare. "
-            "Use a reference, whose scale corrects them"
-        )
-    return notes
+    held = {symbol for entry in entries for symbol in parse_formula(entry.formula)}
+    lacking = ", ".join(symbol for symbol in elements if symbol not in held)
+    return [f"No label holds {lacking}, so the labels' hull says nothing about that part"] if lacking else []
 
 
 def _start(
@@ -160,7 +152,7 @@ def _start(
         if len(scales) != 1:
             known = ", ".join(method.name + " (coarse)" * is_coarse(method) for method in stored) or "none"
             raise ScaleError(f"with no reference, name methods of one scale. Here are: {known}")
-        return [], [], scales.pop()
+        return [], [], own_scale(scales.pop(), elements)
     entries = table.within(elements)
     for symbol in sorted(set(elements) - {s for entry in entries for s in parse_formula(entry.formula)}):
         if not any(symbol in formula and symbol in parse_formula(formula) for formula in table.phases):
@@ -174,33 +166,25 @@ def _start(
 def _predictions(
     elements: Sequence[str], screen: str | None, table: ReferenceTable | None, scale: str, notes: list[str]
 ) -> list[Entry]:
-    """The lowest filling of each composition that the screen searched, listed or not."""
-    from hullward.db.screens import ScreenView, find_screen, screen_prototype
+    """The lowest filling of each composition, by this screen or else the last, if there is one."""
+    if not store.collection(Screen).find_one({}, ["_id"]) and not screen:
+        return []
+    # Slow to import, and most hulls need no model.
+    from hullward.db.screens import ScreenView, find_screen, last_screen
+    from hullward.screening.predicted import predicted_entries
+    from hullward.screening.tables import check_scale
 
+    if not (screen := screen or last_screen()):
+        return []
     view = ScreenView(find_screen(screen))
-    prototype = screen_prototype(view.screen)
     axes = [[symbol for symbol in axis if symbol in elements] for axis in view.axes]
     if not all(axes) or not spaces.all_different(axes).any():
         return []
-    shift = conversion(view.scale, scale)
-    for method in view.training.labels_by_method:
-        check_method(store.load(Method, method), table)
-    # A model without the site symmetry gives one crystal several energies, and the screen takes the lowest.
-    distinct = spaces.one_per_crystal(prototype, axes, view.model.predict_all(axes))
-    fillings, shifts = (
-        spaces.fillings(axes, np.flatnonzero(distinct)),
-        shift.of_space(prototype, axes)[distinct],
-    )
-    means, deviations = view.predict(fillings)
-    entries = [
-        Entry(
-            reduced_formula(prototype.amounts(sites)),
-            float(means[index] + shifts[index]),
-            PREDICTION,
-            f"screen {view.screen.id[:8]}",
-            prototype.formula(sites),
-            uncertainty=None if deviations is None else float(deviations[index]),
-        )
-        for index, sites in enumerate(fillings.tolist())
-    ]
+    training, source = view.training, f"screen {view.screen.id[:8]}"
+    for method in training.labels_by_method:
+        check_method(store.load(Method, method), None)
+    entries = predicted_entries(view.model, training.prototype, axes, conversion(view.scale, scale), source)
+    if table:
+        name = f"the training set of {source}"
+        check_scale(name, training.prototype, list(training.by_sites.items()), view.scale, table)
     return lowest_entries(entries, scale, notes)

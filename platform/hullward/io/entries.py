@@ -1,11 +1,9 @@
 """References from files: pymatgen entries as JSON, and tables of formation energies."""
 
-import gzip
 import itertools
 import json
 import math
 import re
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from hullward.thermo.agreement import check
 from hullward.thermo.entries import Entry, formation_entries
 from hullward.thermo.references import ReferenceTable, bundled_reference
 from hullward.thermo.scales import MP_2019, MP_2020, PBE, parse_scale
+from hullward.unpacking import open_bytes, unpacked_name
 
 MAX_BYTES = 10**9
 _CLASSES = ("ComputedEntry", "ComputedStructureEntry", "PDEntry")
@@ -41,7 +40,7 @@ def read_reference(
 def _read(path: Path, name: str, scale: str, credit: str) -> tuple[ReferenceTable, list[Atoms]]:
     if not scale:
         raise ScaleError(f"say which energy scale {path} is on, such as pbe")
-    if not path.name.lower().endswith((".json", ".json.gz")):
+    if unpacked_name(path).suffix.lower() != ".json":
         phases = read_phases(path)
         if below := next((f for f, e in phases.items() if e < -1e-6 and len(parse_formula(f)) == 1), None):
             raise InputError(f"{path}: the element {below} lies below 0, so these are not formation energies")
@@ -68,16 +67,11 @@ def _read(path: Path, name: str, scale: str, credit: str) -> tuple[ReferenceTabl
 
 def _documents(path: Path) -> list[Any]:
     """Plain JSON only: pymatgen's own loader would import whichever modules the file names."""
-    too_large = f"it is larger than the limit of {MAX_BYTES // 10**9} GB"
+    with open_bytes(path, MAX_BYTES) as file:
+        content = file.read()
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(too_large)
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(too_large)
         documents = json.loads(content)
-    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as JSON: {error}") from None
     if not isinstance(documents, list) or not documents:
         raise InputError(f"{path} holds no list of entries. Write it with monty's dumpfn(entries, FILE)")

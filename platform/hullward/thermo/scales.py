@@ -11,7 +11,6 @@ from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes, along, contains
 from hullward.errors import ScaleError
 from hullward.thermo.anions import kind_of_oxygen, sulphur_is_anion, sulphur_site_is_anion
-from hullward.thermo.distances import NO_REFERENCE  # noqa: F401
 from hullward.thermo.entries import Entry
 from hullward.thermo.mp_elements import MP_ELEMENTS
 
@@ -147,6 +146,11 @@ def fixed_zeros(scale: str | None) -> Mapping[str, float] | None:
     enter every compound.
     """
     return MP_ELEMENTS if scale == MP_UNCORRECTED else None
+
+
+def own_scale(scale: str, elements: Collection[str]) -> str:
+    """The scale for a hull with no reference: this one, unless energies with and without +U would meet."""
+    return MP_2020 if scale == MP_UNCORRECTED and takes_hubbard(elements) else scale
 
 
 def sources(target: str) -> list[str]:

@@ -58,6 +58,34 @@ def test_a_stored_wrong_table_spoils_no_hull(db):
         gather(["Sr", "Ti", "O"], methods=["wrong.csv"])
 
 
+def test_a_screen_of_a_wrong_table_adds_no_predictions(db, cli, tmp_path):
+    metals = ["Ca", "Sr", "Ba", "Ti", "Zr", "Hf"]
+    rows = [
+        f"{a},{b},O,{-4.0 + 0.01 * len(a + b) + 0.02 * metals.index(a)}"
+        for a in metals
+        for b in metals
+        if a != b
+    ]
+    (tmp_path / "low.csv").write_text("\n".join(["A,B,C,e_form", *rows]))
+    (tmp_path / "small.csv").write_text("formula,e_form\nCaO,-3\n")
+    cli("reference", "load", tmp_path / "small.csv", "--name", "small", "--scale", "pbe")
+    screen = ("--prototype", "perovskite", "--scale", "pbe", "--reference", "small", "--model", "krr")
+    cli(
+        "screen",
+        "--labels",
+        tmp_path / "low.csv",
+        *screen,
+        "--elements",
+        *metals,
+        "O",
+        "Mg",
+        "--out",
+        tmp_path / "out",
+    )
+    section = gather(["Sr", "Ti", "Mg", "O"])
+    assert not sources(section) and ["contradicts" in note for note in section.hull.notes] == [True, True]
+
+
 def test_a_table_is_retracted_and_brought_back(db, cli):
     store_table("mine", 0.0)
     cli("retract", "mine.csv")
@@ -101,6 +129,9 @@ def test_a_force_field_enters_only_by_name_and_needs_no_element(db, foundation):
     assert {row["origin"] for row in ours.values()} == {"potential"}
     assert ours["MgO"]["e_form"] == pytest.approx(ours["MgO"]["e_form_known"], abs=0.02)
     assert ours["MnO"]["e_form"] == pytest.approx(ours["MnO"]["e_form_known"], abs=0.1)
+    # Alone too, an oxide with +U must not be held against the plain metal.
+    alone = gather(["Mn", "O"], "none")
+    assert alone.hull.scale == "mp-2020" and alone.energies.min() == pytest.approx(-1.98, abs=0.1)
 
 
 def test_the_foundation_potentials_hull_is_drawn_on_the_references_scale(db, cli, weights, tmp_path):
