@@ -55,7 +55,7 @@ def engine_hull(below: Section, engine: Engine, extra: Sequence[Atoms], ceiling:
     ids = [entry.structure for entry, distance in drawn if entry.structure and distance <= ceiling]
     todo = [Calculation(structure, method, "full") for structure in (*ids, *save_structures(inside))]
     for state in () if zeros else map(ground_state, below.elements):
-        todo.append(Calculation(*save_structures([state.atoms]), method, state.task))
+        todo.append(Calculation(save_structures([state.atoms])[0], method, state.task))
     LabelMaker().compute([engine], dict.fromkeys(todo))
     totals, origin = [], LABEL if engine.is_dft else POTENTIAL
     for identity, label in sorted(find_labels({calculation.label for calculation in todo}).items()):

@@ -5,7 +5,7 @@ ships. Where that crystal is not the ground state, or the test lacks the element
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from ase import Atoms
@@ -20,28 +20,13 @@ _LOOSE = frozenset(["H", "He", "C", "N", "F", "Ne", "P", "Cl", "Ar", "Se", "Br",
 # Their close-packed ground states lie within 2 meV/atom of these one-atom cells.
 _ALKALI = {"Li": ("fcc", 4.33), "Na": ("bcc", 4.20)}
 # The others that the Δ test lacks: the lattice, with a first guess of a (and c) in Å.
-_SIMPLE = {
-    **{
-        "La": ("dhcp", 3.77, 12.1),
-        "Ce": ("fcc", 4.72),
-        "Pr": ("dhcp", 3.76, 12.1),
-        "Nd": ("dhcp", 3.70, 11.9),
-    },
-    **{
-        "Pm": ("dhcp", 3.68, 11.8),
-        "Sm": ("dhcp", 3.66, 11.7),
-        "Eu": ("bcc", 4.50),
-        "Gd": ("hcp", 3.62, 5.77),
-    },
-    **{
-        "Tb": ("hcp", 3.63, 5.67),
-        "Dy": ("hcp", 3.62, 5.62),
-        "Ho": ("hcp", 3.60, 5.58),
-        "Er": ("hcp", 3.58, 5.55),
-    },
-    **{"Tm": ("hcp", 3.56, 5.52), "Yb": ("fcc", 5.42), "At": ("fcc", 5.40), "Fr": ("bcc", 6.40)},
-    **{"Ra": ("bcc", 5.25), "Ac": ("fcc", 5.66), "Th": ("fcc", 5.05), "Pa": ("fcc", 4.66)},
-}
+_SIMPLE: dict[str, tuple[Any, ...]] = {
+    "La": ("dhcp", 3.77, 12.1), "Ce": ("fcc", 4.72), "Pr": ("dhcp", 3.76, 12.1), "Nd": ("dhcp", 3.70, 11.9),
+    "Pm": ("dhcp", 3.68, 11.8), "Sm": ("dhcp", 3.66, 11.7), "Eu": ("bcc", 4.50), "Gd": ("hcp", 3.62, 5.77),
+    "Tb": ("hcp", 3.63, 5.67), "Dy": ("hcp", 3.62, 5.62), "Ho": ("hcp", 3.60, 5.58), "Yb": ("fcc", 5.42),
+    "Er": ("hcp", 3.58, 5.55), "Tm": ("hcp", 3.56, 5.52), "At": ("fcc", 5.40), "Fr": ("bcc", 6.40),
+    "Ra": ("bcc", 5.25), "Ac": ("fcc", 5.66), "Th": ("fcc", 5.05), "Pa": ("fcc", 4.66),
+}  # fmt: skip
 # The α forms: space group, cell, and the distinct sites. Manganese's real spins are not collinear; it starts
 # from moments on its four sites that are.
 _ALPHA: dict[str, tuple[int, list[float], list[tuple[float, float, float]]]] = {

@@ -164,7 +164,8 @@ def label_entries(
     try:
         converts = conversion(method.scale, scale).source != scale
     except ScaleError as error:
-        raise ScaleError(f"{error}. If they are plain PBE, name the method and state the scale pbe") from None
+        advice = f"If they are plain PBE, add the option `method` {method.name} and the option `scale` pbe"
+        raise ScaleError(f"{error}. {advice}") from None
     if scale_of(method, elements) != method.scale:
         off = ", ".join(sorted(set(method.off_scale) & set(elements)))
         notes.append(
@@ -179,7 +180,7 @@ def label_entries(
     if (zeros := zeros_of(method)) is None:
         zeros = element_energies(totals)
         for symbol in sorted(s for s in zeros if not _has_ground_state(s, query)):
-            fate = "is its zero" if asked else "is not taken for its zero unless you name the method"
+            fate = "is its zero" if asked else "is not taken for its zero without the option `method`"
             notes.append(
                 f"{method.name} lacks the usual ground state of {symbol}. Its lowest {symbol} {fate}"
             )
@@ -239,7 +240,7 @@ def _lowest(query: Document, per_atom: Any, each: Any = "$formula") -> list[Docu
 
 
 def _entry(label: Document, method: Method) -> Entry:
-    geometry = label.get("final_structure", label["structure"] if "energy" in label else "")
+    geometry = label.get("final_structure") or (label["structure"] if "energy" in label else "")
     origin = POTENTIAL if is_force_field(method) else LABEL
     return Entry(
         label["formula"],
@@ -258,5 +259,5 @@ def _has_ground_state(symbol: str, query: Document) -> bool:
 
     labels = _lowest(query | {"chemsys": symbol, "energy": {"$exists": True}}, _PER_ATOM, _GEOMETRY)
     lowest = sorted(labels, key=itemgetter("value", "_id"))[:_LOWEST_CHECKED]
-    crystals = load_structures(label.get("final_structure", label["structure"]) for label in lowest)
+    crystals = load_structures(label.get("final_structure") or label["structure"] for label in lowest)
     return any(map(is_ground_state, crystals))

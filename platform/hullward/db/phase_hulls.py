@@ -56,7 +56,7 @@ def gather(
             "a method cannot be named for a hull without labels, nor a screen without predictions"
         )
     if scale and not named:
-        raise InputError("a scale says what a method's labels are on, so name the method too")
+        raise InputError("a scale says what a method's labels are on, so it needs the option `method`")
     _declare_scale(named, scale)
     found = labelling_methods(elements) if labels and not named else []
     table, gone = None if reference.lower() == NONE else find_reference(reference), retracted()
@@ -117,9 +117,9 @@ def _section(
 def _kept_apart(method: Method, force_fields: bool) -> str | None:
     """Why a method's labels enter a hull only if it is named."""
     if is_coarse(method):
-        return "its settings are too coarse. Label those crystals with another preset, or name the method"
+        return f"its settings are too coarse. Use another preset, or add the option `method` {method.name}"
     if is_force_field(method) and not force_fields:
-        return "they come from a force field, not from DFT. Name the method to include them"
+        return f"they are a force field's, not DFT. To include them, add the option `method` {method.name}"
     return None
 
 
@@ -151,7 +151,9 @@ def _start(
         scales = {method.scale for method in methods}
         if len(scales) != 1:
             known = ", ".join(method.name + " (coarse)" * is_coarse(method) for method in stored) or "none"
-            raise ScaleError(f"with no reference, name methods of one scale. Here are: {known}")
+            raise ScaleError(
+                f"with no reference, choose labels of one scale with the option `method`. Here are: {known}"
+            )
         return [], [], own_scale(scales.pop(), elements)
     entries = table.within(elements)
     for symbol in sorted(set(elements) - {s for entry in entries for s in parse_formula(entry.formula)}):

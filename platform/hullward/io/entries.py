@@ -45,7 +45,8 @@ def _read(path: Path, name: str, scale: str, credit: str) -> tuple[ReferenceTabl
         if below := next((f for f, e in phases.items() if e < -1e-6 and len(parse_formula(f)) == 1), None):
             raise InputError(f"{path}: the element {below} lies below 0, so these are not formation energies")
         return ReferenceTable(name, scale, credit, phases), []
-    totals, structures, run_types = [], [], set()
+    totals, run_types = [], set()
+    structures: list[Atoms] = []
     for number, document in enumerate(_documents(path), 1):
         try:
             entry, atoms = _entry(document, scale)

@@ -47,7 +47,8 @@ def fetch_snapshot(
         )
     service = _Service(key, endpoint)
     version = service.version()
-    totals, structures, restricted = [], [], 0
+    totals, restricted = [], 0
+    structures: list[Atoms] = []
     every = list(service.systems(elements))
     for start in progress(range(0, len(every), _SYSTEMS_PER_REQUEST), "Requests"):
         systems = every[start : start + _SYSTEMS_PER_REQUEST]

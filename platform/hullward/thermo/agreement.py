@@ -69,7 +69,7 @@ def contradiction(shared: Sequence[Shared], table: bool = True) -> str | None:
     for sign, fault in ((1, "were added twice"), (-1, "were missing"))[: 1 + table]:
         if members := _off_by_corrections(groups[""], sign):
             return f"{_described(members)}, as if the Materials Project's anion corrections {fault}"
-    return _described(members) if table and (members := _common_offset(groups[""])) else None
+    return _described(alike) if table and (alike := _common_offset(groups[""])) else None
 
 
 def _too_low(ordered: Sequence[Shared]) -> bool:
@@ -97,7 +97,8 @@ def _common_offset(ordered: Sequence[Shared]) -> Sequence[Shared]:
     agreeing = (np.abs(excess) < _ALIKE / 2).sum()
     if sizes.max(initial=0) < max(8, len(excess) / 5, 3 * agreeing):
         return []
-    return ordered[sizes.argmax() : ends[sizes.argmax()]]
+    first = int(sizes.argmax())
+    return ordered[first : int(ends[first])]
 
 
 def _described(ordered: Sequence[Shared], of: str = "") -> str:

@@ -166,7 +166,7 @@ def test_coarse_dft_enters_only_by_name(db, cli, crystals, tmp_path, name, prese
     if not counts:
         assert default.entries == gather(["Al", "Ca"], labels=False).entries
         assert f"{name}-{method[:8]}" in default.hull.notes[0]
-        with pytest.raises(ScaleError, match=f"name methods.*{method[:8]}"):
+        with pytest.raises(ScaleError, match=f"`method`.*{method[:8]}"):
             gather(["Al", "Ca"], "none")
 
 
@@ -266,7 +266,8 @@ def test_predictions_are_those_of_the_screen(db, cli, tmp_path, symmetry):
     listed.index = listed.formula.map(reduced)
     own = [e for e in gather(["Na", "K", "Al", "F"]).entries if e.origin != "reference"]
     assert {entry.origin for entry in own} == {"label", "prediction"}
-    for entry in own:
+    # For a compound that the reference holds, the screen lists the reference's energy.
+    for entry in (entry for entry in own if not listed.known[reduced(entry.formula)]):
         assert entry.e_form == pytest.approx(listed.e_form[reduced(entry.formula)], abs=1e-5)
         assert listed.labelled[reduced(entry.formula)] == (entry.origin == "label")
     assert {e.origin for e in gather(["Na", "K", "Al", "F"], predictions=False, labels=False).entries} == {
@@ -274,8 +275,7 @@ def test_predictions_are_those_of_the_screen(db, cli, tmp_path, symmetry):
     }
 
 
-def test_a_potential_is_drawn_over_the_reference(db, cli, crystals, shared, tmp_path):
-    eam_file = shared / "potentials/almg.liu.eam.alloy"
+def test_a_potential_is_drawn_over_the_reference(db, cli, crystals, eam_file, tmp_path):
     ase.io.write(tmp_path / "gamma.cif", crystals["mp-2151"])
     cli("hull", "Al-Mg", "--potential", eam_file, "--structures", tmp_path / "gamma.cif", "--out", tmp_path)
     engine = make_engine("lammps", ["Al", "Mg"], files=[eam_file])

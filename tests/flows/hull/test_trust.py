@@ -78,11 +78,10 @@ def test_a_screen_of_a_wrong_table_adds_no_predictions(db, cli, tmp_path):
         "--elements",
         *metals,
         "O",
-        "Mg",
         "--out",
         tmp_path / "out",
     )
-    section = gather(["Sr", "Ti", "Mg", "O"])
+    section = gather(["Sr", "Ca", "O"])
     assert not sources(section) and ["contradicts" in note for note in section.hull.notes] == [True, True]
 
 

@@ -71,6 +71,4 @@ def command(
     marks |= dict.fromkeys(summary["stable_potentials"], " (by a force field)")
     marked = (name + marks.get(name, "") for name in summary["stable"])
     click.echo(f"{summary['n_phases']:,} phases on the scale {summary['scale']}. Stable: {', '.join(marked)}")
-    if any("name the method" in note.lower() for note in summary["notes"]):
-        click.echo("To name a method, add --method NAME, and --scale SCALE if it has none.", err=True)
     click.echo(f"Report: {page}")
