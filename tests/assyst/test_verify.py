@@ -22,7 +22,7 @@ from hullward.crystals.symmetry import symmetry
 from hullward.engines import make_engine
 from hullward.errors import InputError
 from hullward.plots.assyst import stoichiometry_map
-from hullward.plots.verification import solution_errors
+from hullward.plots.verification import parity, solution_errors
 
 
 def labelled(atoms, **results):
@@ -124,3 +124,10 @@ def test_each_use_gets_a_verdict_and_what_did_not_run_is_never_fit():
         "Solid solutions": "not fit",
         "Molecular dynamics": "not fit",
     }
+
+
+def test_one_wild_value_does_not_flatten_a_parity_plot():
+    rows = [{"reference": x, "potential": y} for x, y in ((1.0, 1.1), (2.0, 1.9), (3.0, -108.0))]
+    axes = parity({"point defect": rows}).axes[0]
+    assert axes.get_ylim()[0] > -2 and "MAE 37.1" in axes.get_title()
+    assert [line.get_xdata().tolist() for line in axes.lines if line.get_marker() == "v"] == [[3.0]]

@@ -16,10 +16,12 @@ from hullward.plots.style import COLOURS, DIVERGING, GREY, add_colour_bar, new_f
 
 Rows = Sequence[Mapping[str, Any]]
 
+# As in the figure of a hull with an overlay.
 _LINES: dict[str, dict[str, Any]] = {
-    "potential": {"color": COLOURS[0], "linewidth": 1.1},
-    "reference": {"color": COLOURS[1], "linewidth": 1.1, "linestyle": "--"},
+    "reference": {"color": "black", "linewidth": 1.1},
+    "potential": {"color": COLOURS[1], "linewidth": 1.1, "linestyle": "--"},
 }
+_OF_KINDS = (COLOURS[0], *COLOURS[2:6])
 # The title, unit and factor of each parity plot.
 _PARITY = {
     "point defect": ("Point defects", "eV", 1),
@@ -77,13 +79,28 @@ def _legend(figure: Figure, handles: Sequence[Line2D] = ()) -> None:
     figure.legend(handles=handles or usual, loc="outside lower center", ncols=3, frameon=False, fontsize=8)
 
 
+def _in_view(reference: np.ndarray) -> tuple[float, float]:
+    """How far a figure follows the potential. One wild value would flatten all the others."""
+    margin = max(np.ptp(reference), np.abs(reference).max() / 2, 1e-3)
+    return reference.min() - margin, reference.max() + margin
+
+
+def _keep_in_view(axes: Any, reference: np.ndarray) -> None:
+    low, high = _in_view(np.append(reference, 0))
+    axes.set_ylim(max(axes.get_ylim()[0], low), min(axes.get_ylim()[1], high))
+
+
 def parity(by_quantity: Mapping[str, Rows]) -> Figure:
     figure, grid = panels(len(by_quantity), 2.8, 2.9)
     for axes, (quantity, rows) in zip(grid, by_quantity.items(), strict=True):
         title, unit, factor = _PARITY[quantity]
+        low, high = _in_view(factor * _column(rows, "reference"))
+        axes.set_prop_cycle(color=_OF_KINDS)
         for kind, group in sorted(_grouped(rows, "kind").items()):
-            points = (factor * _column(group, side) for side in ("reference", "potential"))
-            axes.scatter(*points, s=12, alpha=0.8, linewidths=0, label=kind)
+            x, y = (factor * _column(group, side) for side in ("reference", "potential"))
+            axes.scatter(x, y.clip(low, high), s=12, alpha=0.8, linewidths=0, label=kind)
+            for marker, edge, beyond in (("^", high, y > high), ("v", low, y < low)):
+                axes.plot(x[beyond], np.full(beyond.sum(), edge), marker, color=GREY, fillstyle="none")
         span = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
         axes.plot(span, span, color=GREY, linewidth=0.6, zorder=0)
         error = factor * np.abs(_column(rows, "potential") - _column(rows, "reference")).mean()
@@ -115,6 +132,7 @@ def binary_hulls(elements: Sequence[str], rows: Rows) -> Figure | None:
             for side in ("reference", "potential")
         )
         draw_binary(axes, engine, potential)
+        _keep_in_view(axes, _column(inside, "reference"))
     marker, _, colour = MARKS["label"]
     engine_line = Line2D(
         [], [], color="black", marker=marker, markerfacecolor=colour, markeredgewidth=0, label="Engine"
@@ -137,8 +155,7 @@ def curves(rows: Rows) -> Figure:
                 markersize=3,
                 **style,
             )
-        top = _column(points, "reference").max()
-        axes.set_ylim(max(axes.get_ylim()[0], -0.5 * top), min(axes.get_ylim()[1], 1.5 * top))
+        _keep_in_view(axes, _column(points, "reference"))
         _phase_title(axes, name)
     figure.supylabel("E − E₀ (eV/atom)", fontsize=9)
     for axes in grid[-4:]:
@@ -166,6 +183,7 @@ def phonons(rows: Rows) -> Figure:
             names[tick].append(label.replace("G", "Γ"))
         axes.set_xticks(list(names), ["\n".join(labels) for labels in names.values()], fontsize=7)
         axes.set_xlim(along[0], along[-1])
+        _keep_in_view(axes, np.ravel(row["bands"]["reference"]))
         _phase_title(axes, row["name"])
     figure.supylabel("Frequency (THz)", fontsize=9)
     _legend(figure)
@@ -220,20 +238,19 @@ def repulsion(scans: Rows, engine: Rows) -> Figure:
     pairs, known = list(_grouped(scans, "kind").items())[:MOST_PANELS], _grouped(engine, "kind")
     figure, grid = panels(len(pairs), 2.8, 2.5)
     for axes, (name, group) in zip(grid, pairs, strict=True):
-        for row in group:
-            axes.plot(*row["curve"], linewidth=1.1, label=row["name"])
+        for row, dashes in zip(group, ("--", ":", "-."), strict=False):
+            axes.plot(*row["curve"], label=row["name"], **_LINES["potential"] | {"linestyle": dashes})
         axes.plot(
             _column(known[name], "distance"),
             _column(known[name], "reference"),
-            "ko--",
+            "ko-",
             markersize=3,
             linewidth=0.6,
             label="Engine, alone",
         )
         axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
         axes.set(xlabel="Distance (Å)", ylabel="Repulsion (eV/Å)")
-        # A polynomial that runs away would flatten everything else.
-        axes.set_yscale("symlog", linthresh=10)
+        _keep_in_view(axes, 2 * np.append(_column(known[name], "reference"), 5))
         axes.legend(frameon=False, fontsize=7)
     return figure
 

@@ -52,7 +52,7 @@ USES: dict[str, dict[str, float | None]] = {
     "Point defects": {"point defect": 150},
     "Surfaces and boundaries": {"surface": 4, "boundary": 4},
     "Solid solutions": {"solution": 10},
-    "Molecular dynamics": {"repulsion": None, "dynamics": None},
+    "Molecular dynamics": {"repulsion": None, "dynamics": None, "phonons": 0.3},
 }
 _OF_ALLOYS = ("formation energy", "solution")
 
