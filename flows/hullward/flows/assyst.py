@@ -14,7 +14,6 @@ from hullward.assyst import estimate, stages
 from hullward.assyst.recipe import Made, Recipe
 from hullward.assyst.selection import CALLS_PER_ELEMENT, least_budget
 from hullward.assyst.verify.parts import guess_cases
-from hullward.crystals.formulas import parse_elements
 from hullward.db import names, store
 from hullward.db.assyst import Run, save_stage, stage_structures
 from hullward.db.calculations import Calculation, find_labels, method_id, save_work
@@ -119,7 +118,7 @@ class AssystMaker(Maker):
             lines += estimate.verification_costs(verifier.engine, cases)
         return lines
 
-    def run(self, elements: str | Sequence[str]) -> Run:
+    def run_for(self, elements: str | Sequence[str]) -> Run:
         """The recipe for these elements, with the engine."""
         recipe = Recipe.of(
             elements, **{key: value for key, value in self.settings.items() if key != "target"}
@@ -132,7 +131,7 @@ class AssystMaker(Maker):
 
     def _checked(self, elements: str | Sequence[str]) -> Run:
         """Refuse now what could not run, or would be ignored."""
-        run = self.run(parse_elements(elements))
+        run = self.run_for(elements)
         recipe = run.recipe
         recipe.seeds(1)
         if self.mode == "active":
@@ -177,7 +176,7 @@ class AssystMaker(Maker):
         return [opened, rounds, fit_rounds(self, elements, rounds.output)]
 
     def _paper(self, elements: list[str]) -> list[Flow | Job]:
-        every = self.run(elements).recipe.every
+        every = self.run_for(elements).recipe.every
         steps: list[Flow | Job] = [generate(self, elements)]
         made, paths = [steps[0].output], []
         for task in stages.RELAXATIONS:
@@ -199,14 +198,14 @@ class AssystMaker(Maker):
 @job
 def open_campaign(maker: AssystMaker, elements: list[str]) -> str:
     """Store the campaign of an active run, or take it up again. Returns its name."""
-    run = maker.run(elements)
+    run = maker.run_for(elements)
     return control.adopt(maker.campaign(run), frozen_run(run))
 
 
 @job
 def fit_rounds(maker: AssystMaker, elements: list[str], campaign: CampaignOutput) -> AssystOutput:
     """Fit to the rounds that this budget pays for. An earlier run with a larger one may have left more."""
-    run, taken, counts, ended = maker.run(elements), list[str](), [], campaign.reason
+    run, taken, counts, ended = maker.run_for(elements), list[str](), [], campaign.reason
     pace = Pace(maker.campaign(run).budget, frozen_run(run))
     for record in campaign_rounds(campaign.id):
         if not pace.size(len(taken)):
@@ -224,7 +223,7 @@ def fit_rounds(maker: AssystMaker, elements: list[str], campaign: CampaignOutput
 @job
 def generate(maker: AssystMaker, elements: list[str]) -> str:
     """The stage of the random crystals."""
-    recipe = maker.run(elements).recipe
+    recipe = maker.run_for(elements).recipe
     return save_stage(recipe, "random", None, lambda rejected: stages.crystals(recipe, rejected))
 
 
@@ -246,7 +245,7 @@ def collect(
     maker: AssystMaker, elements: list[str], parents: str, task: Task, path: bool, _relaxed: Any
 ) -> str:
     """The stage of the relaxations' ends, or of the samples on their paths. Equal ends are all kept."""
-    recipe, calculations = maker.run(elements).recipe, _relaxations(maker, parents, task)
+    recipe, calculations = maker.run_for(elements).recipe, _relaxations(maker, parents, task)
     labels = find_labels((c.label for c in calculations), ["final_structure", "path", "failure.cause"])
     pairs, failures = [], Counter[str]()
     for calculation in calculations:
@@ -281,7 +280,7 @@ def perturbed_stage(recipe: Recipe, minima: str, step: str) -> str:
 @job
 def perturb(maker: AssystMaker, elements: list[str], minima: str, step: str) -> str:
     """The job for `perturbed_stage`."""
-    return perturbed_stage(maker.run(elements).recipe, minima, step)
+    return perturbed_stage(maker.run_for(elements).recipe, minima, step)
 
 
 def _statics(run: Run, made: list[str]) -> Iterator[Calculation]:
@@ -291,13 +290,13 @@ def _statics(run: Run, made: list[str]) -> Iterator[Calculation]:
 @job
 def plan_labels(maker: AssystMaker, elements: list[str], made: list[str]) -> str:
     """The work of labelling the dimers and all stages."""
-    return save_work([maker.engine], _statics(maker.run(elements), made))
+    return save_work([maker.engine], _statics(maker.run_for(elements), made))
 
 
 @job
 def fit_stages(maker: AssystMaker, elements: list[str], made: list[str], _labelled: Any) -> AssystOutput:
     """Fit to the labels that pass the limits. The relaxations began from the first two stages."""
-    run = maker.run(elements)
+    run = maker.run_for(elements)
     training = run.of_stages(made)
     relaxed = (_relaxations(maker, *pair) for pair in zip(made, stages.RELAXATIONS, strict=False))
     paid = itertools.chain(_statics(run, made), *relaxed)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from ase import Atoms
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from hullward.assyst.settings import Count, Parameters
 from hullward.crystals.formulas import parse_element, parse_elements
@@ -31,19 +31,12 @@ class Made(NamedTuple):
     details: Mapping[str, Any] = {}
 
 
-class CheckedParameters(BaseModel, Parameters, frozen=True):
-    """The parameters within their ranges, and those that go by element."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    max_each: dict[str, Count] = {}
-    radii: dict[str, float] = {}
-
-
-class Recipe(CheckedParameters, frozen=True):
+class Recipe(BaseModel, Parameters, extra="forbid", allow_inf_nan=False, frozen=True):
     """The parameters for some elements. `crystals` cuts the paper's recipe to so many random crystals."""
 
     elements: Annotated[list[str], Field(min_length=1, max_length=MAX_ELEMENTS)]
+    max_each: dict[str, Count] = {}
+    radii: dict[str, float] = {}
     crystals: Count | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 

@@ -57,11 +57,10 @@ def _flat(sections: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def adopt(settings: CampaignSettings, frozen: dict[str, Any]) -> str:
-    """Store a campaign that a flow runs, or let it go on with these settings. Returns its name."""
+    """Store a campaign that a flow runs, or give it these settings. Returns its name."""
     fields = {"settings": settings.model_dump(exclude_none=True), "frozen": frozen, "in_flow": True}
     store.save(Campaign(id=settings.name, state="running", **fields))
     store.update(Campaign, {"_id": settings.name}, **fields)
-    change_state(settings.name, "finished", "running")
     return settings.name
 
 

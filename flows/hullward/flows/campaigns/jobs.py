@@ -9,7 +9,15 @@ from typing import Any
 from jobflow import Flow, Job, Maker, OutputReference, Response, job
 
 from hullward.db import store
-from hullward.db.campaigns import Document, Outcome, campaign_rounds, find_tasks, new_task, settle
+from hullward.db.campaigns import (
+    Document,
+    Outcome,
+    campaign_rounds,
+    change_state,
+    find_tasks,
+    new_task,
+    settle,
+)
 from hullward.errors import HullwardError
 from hullward.flows.campaigns import control
 from hullward.flows.campaigns.loop import load_loop
@@ -89,6 +97,7 @@ class CampaignMaker(Maker):
 def advance(maker: CampaignMaker, name: str, _after: Any = None, first: bool = False) -> Response:
     """Replace itself with the next step and another `advance`, or give the `CampaignOutput`."""
     if first:
+        change_state(name, "finished", "running")
         control.retry(name, None if maker.labeller.retry else "killed")
     campaign = store.load(Campaign, name)
     if campaign.state == "paused":

@@ -6,9 +6,17 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import bson
-from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
-from hullward.assyst.recipe import CheckedParameters
+from hullward.assyst.settings import Count, Parameters
 from hullward.crystals.formulas import parse_elements
 from hullward.db.label_tables import NAMED_SETS
 from hullward.flows.campaigns.rounds import Budget, Section
@@ -57,15 +65,14 @@ class EngineSection(Section):
 
     @model_validator(mode="after")
     def _named(self) -> Self:
-        if not (self.name or self.potential or self.calculator or "files" in self.options):
+        if not (self.name or self.potential or self.calculator):
             self.name = self.request("accurate").name
         return self
 
     def request(self, preset: str) -> EngineRequest:
         """What the section asks for, with `preset` unless it names another."""
         named = self.model_dump(include={"calculator", "order", "energy_scale"}, exclude_none=True)
-        name = self.name or ("lammps" if "files" in self.options else None)
-        return choose_engine(name, self.potential, self.preset or preset, self.options | named)
+        return choose_engine(self.name, self.potential, self.preset or preset, self.options | named)
 
 
 class ScreenSection(Section):
@@ -78,9 +85,11 @@ class ScreenSection(Section):
     replay: str | None = None
 
 
-class PotentialSection(CheckedParameters, frozen=True):
+class PotentialSection(BaseModel, Parameters, extra="forbid", allow_inf_nan=False, frozen=True):
     """`target` is the error in eV/atom above which a label counts as a find."""
 
+    max_each: dict[str, Count] = {}
+    radii: dict[str, float] = {}
     target: PositiveFloat = 0.02
 
 
@@ -108,7 +117,7 @@ class CampaignSettings(Section):
     def digest(self) -> str:
         """A hash of the tables, the prototype and the potential that it names by their files."""
         tables = [self.screen.labels, self.screen.replay, self.screen.prototype] if self.screen else []
-        files = (Path(name) for name in (*tables, *self.engine.potential) if name)
+        files = (Path(name) for name in (*tables, self.engine.name, *self.engine.potential) if name)
         return content_id(
             [hashlib.sha256(f.read_bytes()).hexdigest() for f in files if f.is_absolute() and f.is_file()]
         )
