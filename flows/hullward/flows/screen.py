@@ -133,20 +133,8 @@ class ScreenMaker(Maker):
             batch[0].output if batch else None,
             *(each.output for each in curve),
         )
-        jobs = [
-            *imports,
-            reference,
-            selection,
-            model,
-            predictions,
-            hull,
-            analysis,
-            screen,
-            *batch,
-            *curve,
-            report,
-        ]
-        return Flow(jobs, output=report.output, name=self.name)
+        fitting = [*imports, reference, selection, model, predictions, hull, analysis]
+        return Flow([*fitting, screen, *batch, *curve, report], output=report.output, name=self.name)
 
     def _source(
         self,

@@ -60,7 +60,9 @@ def conclude(plan: Plan, both_sides: bool) -> dict[Crystal, Document]:
     needed = {c.label for crystal in starts for c in (*starts[crystal], *zeros[crystal].values())}
     labels = find_labels(needed, [*_NUMBERS, "steps", "seconds"])
     frames = {d["_id"]: d for d in store.stream(Structure, (c.structure for c in starts if not c.sites))}
-    failures = {c: {"cause": "refused", "failure": c.refusal} for c in plan.crystals if c.refusal}
+    failures: dict[Crystal, Document] = {
+        c: {"cause": "refused", "failure": c.refusal} for c in plan.crystals if c.refusal
+    }
     finished = []
     for crystal in starts:
         own = [labels[calculation.label] for calculation in starts[crystal]]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -41,7 +42,7 @@ def unpack_table(packed: dict[str, Any]) -> LabelTable:
     if not isinstance(text := packed["rows"], str):
         text = store.load_arrays(text["arrays"])["rows"].item().decode()
     rows = [(tuple(sites.split("-")), float(energy)) for sites, energy in map(str.split, text.splitlines())]
-    return LabelTable(**packed | {"prototype": Prototype.from_dict(packed["prototype"]), "rows": rows})
+    return replace(LabelTable(**packed), prototype=Prototype.from_dict(packed["prototype"]), rows=rows)
 
 
 def store_table(table: LabelTable) -> str:
@@ -52,7 +53,7 @@ def store_table(table: LabelTable) -> str:
     """
 
     def compute(study: ImportedTable) -> None:
-        study.dataset = freeze_training(table.name, table.prototype, table.scale, import_table(table))
+        study["dataset"] = freeze_training(table.name, table.prototype, table.scale, import_table(table))
 
     imported = cached(ImportedTable(name=table.name), compute, pack_table(table))
     if names.find(ImportedTable, table.name) != imported.id:
