@@ -36,6 +36,7 @@ def test_a_dump_moves_everything_and_merges(db, cli, tmp_path):
     before = everything(db)
     cli("db", "dump", tmp_path / "all.zip")
     assert "exists" in cli("db", "dump", tmp_path / "all.zip", fails=True).output
+    assert "cannot write to" in cli("db", "dump", tmp_path / "all.zip" / "in.zip", fails=True).output
 
     empty(db)
     db.labels.insert_one({"_id": label, "status": "failed"})

@@ -71,14 +71,15 @@ def test_submitted_flows_of_a_database(migrated, stored_by_release, computed, tm
 
 def test_campaigns_of_a_dump(db, cli, stored_by_release, computed):
     archive.restore(DUMPS / "schema-1-work.zip")
-    for name, labels in (("metals", 6), ("silver", 44)):
+    # Four metals make twelve crystals, of which the table holds all but three.
+    for name, labels in (("metals", 3), ("silver", 44)):
         cli("campaign", "run", name, "--workers", 1, "--interval", 0.01)
         status = connect().campaign(name).attrs
         assert (status["state"], status["labels"], status["failures"]) == ("finished", labels, [])
     assert len(set(computed)) == len(computed)
     assert set(computed).isdisjoint(label["_id"] for label in stored_by_release("labels"))
     assert db.labels.count_documents({"_id": {"$in": computed}, "formula": "Ag"}) == 7
-    assert db.labels.count_documents({"_id": {"$in": computed}, "nsites": 10, "task": "full"}) == 5
+    assert db.labels.count_documents({"_id": {"$in": computed}, "nsites": 10, "task": "full"}) == 2
 
     archive.restore(DUMPS / "schema-1-work.zip")
     assert db.campaigns.distinct("state") == ["finished"]

@@ -64,7 +64,9 @@ def dump(file: Path, force: bool) -> None:
     if file.exists() and not force:
         raise click.ClickException(f"{file} exists. Choose another name, or add --force")
     from hullward.db import archive
+    from hullward.output import check_folder
 
+    check_folder(file.parent)
     click.echo(f"Wrote and verified {sum(archive.dump(file).values()):,} documents in {file}")
 
 
