@@ -15,11 +15,9 @@ from pathlib import Path
 
 from hullward.crystals.formulas import ATOMIC_NUMBERS
 from hullward.db import connect, server, store
-from hullward.db.campaigns import campaign_status
+from hullward.db.campaigns import Outcome, campaign_status, new_task
 from hullward.db.connection import database
 from hullward.db.structures import chemistry
-from hullward.flows.campaigns.jobs import new_task
-from hullward.flows.campaigns.loop import Outcome
 from hullward.flows.campaigns.screening import Screening
 from hullward.flows.campaigns.tick import tick
 from hullward.flows.launch.worker import work
@@ -70,10 +68,11 @@ def time_queries(db):
         print(f"{name:<32}{len(query()):>6} rows {median_ms(query):7.1f} ms")
 
 
-def instant_label(self, item, retry):
+def instant_label(self, items, retry):
+    (item,) = items
     identity = f"{self.settings.name} {item}"
     store.insert_missing(Label, [{"_id": identity, "structure": identity, "method": "m0", "task": "static"}])
-    return Outcome(identity)
+    return [Outcome(identity)]
 
 
 def made_up_campaign(name, rounds, waiting, queue):
@@ -82,7 +81,7 @@ def made_up_campaign(name, rounds, waiting, queue):
     settings = {"name": name, "elements": ["Al"], "screen": {"max_hull": 0.0}, "budget": budget}
     store.save(Campaign(id=name, settings=settings, state="running"))
     for number in range(1, rounds + 1):
-        store.save(Round(id=f"{name}{number}", campaign=name, number=number, n_labels=0))
+        store.save(Round(id=f"{name}{number}", campaign=name, number=number, n_labels=0, room=100))
         state, count = ("open", waiting) if number == rounds else ("done", 100)
         tasks = [new_task(name, number, "label", f"{number}.{i}") | {"state": state} for i in range(count)]
         store.insert_missing(Task, [*tasks, new_task(name, number, "plan", "100") | {"state": "done"}])

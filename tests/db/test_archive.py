@@ -89,6 +89,19 @@ def test_the_later_state_stays_in_whatever_order_dumps_are_restored(db, tmp_path
     assert names.resolve(Dataset, "set") == good
 
 
+def test_a_study_keeps_its_own_table(db, tmp_path):
+    def hold(rows):
+        empty(db)
+        db.validations.insert_one({"_id": "v"})
+        db.validated.insert_many({"_id": str(number), "study": "v"} for number in range(rows))
+
+    hold(3)
+    archive.dump(tmp_path / "all.zip")
+    hold(2)
+    archive.restore(tmp_path / "all.zip")
+    assert db.validated.count_documents({}) == 2
+
+
 def test_methods_with_different_potcars_are_kept_apart(db, cli, tmp_path):
     def hold(label, **potcars):
         empty(db)

@@ -10,7 +10,7 @@ from pymongo.collection import Collection
 from hullward.db import store
 from hullward.errors import InputError
 from hullward.progress import log
-from hullward.schemas import DOCUMENTS, Campaign, Method, content_id
+from hullward.schemas import DOCUMENTS, Campaign, Method, Row, Study, content_id
 from hullward.schemas.arrays import ARRAYS
 
 Document = Mapping[str, Any]
@@ -20,6 +20,10 @@ Source = Callable[[str], Iterable[Document]]
 _BATCH_BYTES = 2**24
 _NEVER = datetime.min.replace(tzinfo=UTC)
 _OURS = {kind._get_collection_name() for kind in DOCUMENTS}
+# For each collection of rows, the field that names their study.
+_TABLES = {k._get_collection_name(): "study" for k in DOCUMENTS if issubclass(k, Row)} | {
+    "candidates": "screen"
+}
 _PROGRESS_FIELDS = ["updated", "status", "state", "attempt", "properties.starts", "settings.budget.labels"]
 
 
@@ -42,6 +46,14 @@ class Merger:
             for file in source(f"{ARRAYS}.files")
             if files.find_one({"filename": file["filename"]}, ["_id"])
         }
+        # Two machines may have got tables of different lengths for one study. It keeps its own.
+        self._known_studies = {
+            identity
+            for kind in DOCUMENTS
+            if issubclass(kind, Study)
+            for ids in store.batches(study["_id"] for study in source(kind._get_collection_name()))
+            for identity in store.collection(kind).distinct("_id", {"_id": {"$in": ids}})
+        }
 
     def merge(self, target: Collection) -> int:
         """Bring in the collection of the same name, and return how many documents were added or replaced."""
@@ -59,10 +71,14 @@ class Merger:
                 yield self._methods[document["_id"]]
             elif name == "labels" and moved and document["method"] in moved:
                 yield {**document, "method": moved[document["method"]]}
-            elif not name.startswith(f"{ARRAYS}.") or (
-                document.get("files_id", document["_id"]) not in self._known_files
-            ):
+            elif not self._is_known(name, document):
                 yield document
+
+    def _is_known(self, name: str, document: Document) -> bool:
+        """Whether it is a part of a file or table that the database has whole."""
+        if name.startswith(f"{ARRAYS}."):
+            return document.get("files_id", document["_id"]) in self._known_files
+        return name in _TABLES and document[_TABLES[name]] in self._known_studies
 
 
 def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:

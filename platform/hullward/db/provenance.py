@@ -29,9 +29,13 @@ def provenance(record_id: str) -> dict[str, Any]:
 def _expand(kind: type[Record], record_id: str) -> dict[str, Any]:
     record = store.collection(kind).find_one({"_id": record_id}, _BULKY) or {"missing": True}
     record.pop("_id", None)
-    links = {name: _KINDS[field.target] for name, field in kind._fields.items() if isinstance(field, Link)}
+    # A field holds one link, or a list of them.
+    inner = {name: getattr(field, "field", field) for name, field in kind._fields.items()}
+    links = {name: _KINDS[field.target] for name, field in inner.items() if isinstance(field, Link)}
     for field, target in (_OF_A_LABEL if kind is Label else links).items():
-        if field in record:
+        if isinstance(record.get(field), list):
+            record[field] = [_expand(target, each) for each in record[field]]
+        elif isinstance(record.get(field), str):
             record[field] = _expand(target, record[field])
     if issubclass(kind, Row):
         record["study"] = provenance(record["study"])

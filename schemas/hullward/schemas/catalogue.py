@@ -2,8 +2,11 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import TopologicalSorter
+from typing import Any
+
+from mongoengine import EmbeddedDocumentField
 
 from hullward.schemas.base import Link, Record, Study
 
@@ -23,12 +26,23 @@ def find_documents(
         if kind._get_collection_name() not in (None, "claims", "schema") and kind not in first + last
     }
     links = {
-        name: [f.target for f in kind._fields.values() if isinstance(f, Link) and f.target != name]
+        name: sorted(set(_targets(kind._fields.values())) - {name})
         for name, kind in sorted(others.items())
         if issubclass(kind, Study)
     }
     studies = [others[name] for name in TopologicalSorter(links).static_order() if name in links]
     return (*first, *(kind for kind in others.values() if kind not in studies), *studies, *last)
+
+
+def _targets(fields: Iterable[Any]) -> Iterator[str]:
+    """The classes that these fields link to, also from inside lists and embedded documents."""
+    for field in fields:
+        if isinstance(field, Link):
+            yield field.target
+        elif isinstance(field, EmbeddedDocumentField):
+            yield from _targets(field.document_type._fields.values())
+        elif inner := getattr(field, "field", None):
+            yield from _targets([inner])
 
 
 def _descendants(kind: type[Record]) -> Iterator[type[Record]]:
