@@ -6,13 +6,14 @@ from typing import Any
 
 from ase import Atoms
 
+from hullward.crystals.formulas import conventional_formula
 from hullward.db.calculations import Calculation, find_labels, method_id
 from hullward.db.structures import load_structures, save_structures
 from hullward.engines import Engine
 from hullward.errors import HullwardError, InputError
 from hullward.plots.report import reporting
 from hullward.progress import log
-from hullward.thermo.entries import LABEL, POTENTIAL, PREDICTION, Entry, formation_entries
+from hullward.thermo.entries import LABEL, POTENTIAL, PREDICTION, Entry, formation_entries, formula_of
 from hullward.thermo.hull import Hull
 from hullward.thermo.scales import conversion, fixed_zeros, sources
 from hullward.thermo.sections import PHASE_COLUMNS, Section
@@ -47,7 +48,7 @@ def engine_hull(below: Section, engine: Engine, extra: Sequence[Atoms], ceiling:
     zeros, method = None if engine.is_dft else fixed_zeros(engine.scale), method_id(engine)
     inside = [atoms for atoms in extra if atoms.symbols.species() <= set(below.elements)]
     notes = [
-        f"{atoms.get_chemical_formula()} is left out of the second hull: it holds {', '.join(foreign)}"
+        f"{conventional_formula(formula_of(atoms))} is left out: it holds {', '.join(foreign)}"
         for atoms in extra
         if (foreign := sorted(atoms.symbols.species() - set(below.elements)))
     ]
@@ -76,6 +77,8 @@ def engine_hull(below: Section, engine: Engine, extra: Sequence[Atoms], ceiling:
     if engine.scale in sources(below.hull.scale) and set(engine.off_scale).isdisjoint(below.elements):
         scale = below.hull.scale
         entries = conversion(engine.scale, scale).of_entries(entries, load_structures)
+    if zeros:
+        entries += (Entry(symbol, 0.0, origin, "Materials Project") for symbol in below.elements)
     return Section(Hull([], scale, notes=notes).including(entries), below.elements)
 
 
