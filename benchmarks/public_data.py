@@ -7,6 +7,7 @@ import ase.io
 from ase import Atoms
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
+WEIGHTS = DATA / "foundation/nequix-oam-1.nqx"
 POTENTIALS = DATA / "potentials"
 MEAM = [POTENTIALS / "MgAlCa.library.meam", POTENTIALS / "AlCaMg.meam"]
 

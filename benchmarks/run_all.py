@@ -16,7 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from public_data import DATA
+from public_data import DATA, WEIGHTS
 
 from hullward.db import server
 
@@ -31,6 +31,14 @@ surrogate_accuracy.py curves {data}/materials-project/thcr2si2.csv
 surrogate_speed.py
 surrogate_speed.py large
 label_throughput.py
+foundation_speed.py
+foundation_accuracy.py elpasolites
+foundation_accuracy.py wbm
+validate_speed.py
+search_formulas.py
+search_formulas.py --sources random
+search_speed.py
+search_systems.py {out}/search
 mtp_speed.py
 mtp_training.py
 mtp_scaling.py
@@ -52,6 +60,8 @@ database_scale.py
 WITH_DFT = """
 dft_accuracy.py paper {data}
 dft_accuracy.py shifts {data}
+foundation_noble_gases.py
+foundation_dft_steps.py
 dft_convergence.py cutoff
 dft_convergence.py kpoints
 assyst_aluminium.py {out}/aluminium
@@ -63,7 +73,9 @@ def run(line, out):
     name = re.sub(r"\W+", "_", line.partition("{")[0].replace(".py", "")).strip("_")
     print(f"\n# {line}", flush=True)
     with tempfile.TemporaryDirectory() as home:
-        places = {"HULLWARD_HOME": home, "HULLWARD_URI": "", "HULLWARD_DATA": str(DATA / "elpasolites")}
+        for file in WEIGHTS, *(DATA / "elpasolites").iterdir():
+            Path(home, file.name).symlink_to(file)
+        places = {"HULLWARD_HOME": home, "HULLWARD_URI": "", "HULLWARD_DATA": home}
         # The screen and its peers may use every core.
         threads = {} if line.startswith(("screen_", "surrogate_")) else {"OPENBLAS_NUM_THREADS": "1"}
         environment = os.environ | places | threads

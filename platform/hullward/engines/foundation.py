@@ -14,6 +14,7 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from hullward import foundation
 from hullward.crystals.batches import Cells
 from hullward.crystals.forces import Evaluations
+from hullward.crystals.formulas import NOBLE_GASES
 from hullward.engines.batched import BatchedEngine
 from hullward.engines.processes import usable_cores
 from hullward.errors import InputError
@@ -21,7 +22,6 @@ from hullward.foundation.weights import SHA256
 
 # Of the sum of two covalent radii. The shortest real bonds, such as Cr≣Cr and that in uranyl, are above 0.6.
 _COLLAPSED = 0.55
-NOBLE_GASES = frozenset({"He", "Ne", "Ar", "Kr", "Xe"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,7 @@ class Foundation(BatchedEngine):
     @property
     def off_scale(self) -> frozenset[str]:
         """Nequix-OAM-1 binds each noble-gas atom in a compound by an eV or more too strongly."""
-        return NOBLE_GASES if self.digest == SHA256 else frozenset()
+        return frozenset(NOBLE_GASES) if self.digest == SHA256 else frozenset()
 
     def physics(self) -> dict[str, Any]:
         return {"model": self.title, "sha256": self.digest}
