@@ -95,8 +95,8 @@ class Output:
         files = [file for file in sorted(self._waiting.rglob("*")) if file.is_file()]
         new = {str(file.relative_to(self._waiting)): file for file in files}
         places = {self.final_name(name) for name in new}
-        for name, written in list(self._record.items()):
-            if self._study and written.study == self._study and name not in places and self._is_ours(name):
+        for name, earlier in self._record.items():
+            if self._study and earlier.study == self._study and name not in places and self._is_ours(name):
                 (self.folder / name).unlink()
         for name, file in new.items():
             place, target = self.names[name], self.folder / self.names[name]

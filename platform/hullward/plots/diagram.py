@@ -62,7 +62,7 @@ def _cover_blanks(axes: Any, diagram: "Diagram") -> Patch:
         for kelvin, cold, hot in zip(diagram.sections, edges, edges[1:], strict=False)
         for blank in diagram.blanks.get(kelvin, ())
     ]
-    look = {"facecolor": "#fff4e0", "edgecolor": COLOURS[4], "hatch": "////", "linewidth": 0}
+    look: dict[str, Any] = {"facecolor": "#fff4e0", "edgecolor": COLOURS[4], "hatch": "////", "linewidth": 0}
     axes.add_collection(PolyCollection(boxes, antialiased=False, zorder=1.5, **look))
     return Patch(label="Not known: no model holds here", **look)
 

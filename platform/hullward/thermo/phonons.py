@@ -26,8 +26,8 @@ def _phonopy(atoms: Atoms, repeats: int | np.ndarray, **options: Any) -> Phonopy
         scaled_positions=atoms.get_scaled_positions(),
         magnetic_moments=moments if moments.any() else None,
     )
-    options = {"primitive_matrix": np.eye(3), "symprec": EXACT} | options
-    return Phonopy(cell, repeats * np.eye(3, dtype=int), **options)
+    usual: dict[str, Any] = {"primitive_matrix": np.eye(3), "symprec": EXACT}
+    return Phonopy(cell, repeats * np.eye(3, dtype=int), **usual | options)
 
 
 def _displaced(atoms: Atoms, repeats: int | np.ndarray) -> Phonopy:

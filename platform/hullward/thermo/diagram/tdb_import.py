@@ -167,7 +167,7 @@ class Assessment:
                 x, y = (np.average(column, 0, [1 - share, share]) for column in (ends.x, ends.y))
                 # The mean comes last: for two variants of one order, it is the disordered state.
                 starts = (ends.at(np.array([0]))._replace(y=own[None]) for own in (*ends.y, y))
-                found = (point for start in starts for point in self._solve(start, kelvin, self._x, x))
+                found = (point for start in starts for point in self._solve(start, kelvin, self._x, float(x)))
                 lower = next((point for point in found if _heights(point, ends)[0] < -_GAIN), None)
                 if is_tie := lower is None:
                     break

@@ -33,6 +33,7 @@ def at_rest(forces: Forces, atoms: Atoms, task: Task = "full") -> tuple[Atoms, f
         raise Rejected("unstable", "its relaxation found no minimum")
     ratio = found.get_volume() / atoms.get_volume()
     if not 0.3 < ratio < 2.5:
-        cause = "collapsed" if ratio < 1 else "unstable"
-        raise Rejected(cause, f"it relaxes to {ratio:.2g} times its volume")
+        raise Rejected(
+            "collapsed" if ratio < 1 else "unstable", f"it relaxes to {ratio:.2g} times its volume"
+        )
     return found.copy(), float(found.get_potential_energy())

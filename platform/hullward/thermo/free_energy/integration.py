@@ -152,8 +152,8 @@ def _integrate(
             dissipations.append(work.dissipation)
             break
     if len(paths) == 1 and protocol.low < protocol.high:
-        cause = "superheated" if failed.cause == "melted" else failed.cause
-        raise Rejected(cause, f"it holds at {state.kelvin:.0f} K only: {failed}", failed.kelvin)
+        message = f"it holds at {state.kelvin:.0f} K only: {failed}"
+        raise Rejected("superheated" if failed.cause == "melted" else failed.cause, message, failed.kelvin)
     temperatures = np.array(sorted(paths))
     weights = units.kB * np.array([t * np.isin(range(len(pieces)), paths[t]) for t in temperatures.tolist()])
     # Momenta give 3/2. A finite cell has degrees of its own, and a crystal lacks those of its centre.
