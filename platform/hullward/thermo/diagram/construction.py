@@ -46,9 +46,15 @@ def _blanks(cut: Section, kelvin: float, holds: Holds) -> Iterator[Blank]:
         sound.append(holds(name, x, kelvin))
         edges = np.flatnonzero(np.diff(sound[-1], prepend=True, append=True)).reshape(-1, 2)
         yield from (Blank(x[first], x[last - 1], name) for first, last in edges)
-    for tie, left, right in zip(cut.ties, sound, sound[1:], strict=False):
-        if not (left[-1] and right[0]):
-            yield Blank(tie.x_left, tie.x_right, tie.right if left[-1] else tie.left)
+    failing = [
+        None if left[-1] and right[0] else tie.right if left[-1] else tie.left
+        for tie, left, right in zip(cut.ties, sound, sound[1:], strict=False)
+    ]
+    yield from (Blank(*tie[2:], name) for tie, name in zip(cut.ties, failing, strict=True) if name)
+    # A phase between two unknown ties is stable only against rivals that were cut short.
+    for span, before, after in zip(cut.spans[1:], failing, failing[1:], strict=False):
+        if before and after:
+            yield Blank(*span[1:], before)
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,9 @@ class Diagram:
             for point in self.invariants
             if all(holds(name, np.array([x]), point.kelvin)[0] for name, x in point.points)
         ]
-        return replace(self, invariants=sound, blanks={t: found for t, found in blanks.items() if found})
+        blanks = {kelvin: found for kelvin, found in blanks.items() if found}
+        samples = [sample.within(holds) for sample in self.samples] if blanks else self.samples
+        return replace(self, invariants=sound, blanks=blanks, samples=samples)
 
     @cached_property
     def fields(self) -> list[Field]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -228,12 +228,14 @@ class Measurements:
         own = sorted(own, key=self.x)
         at = [self.x(energy) for energy in own]
         coldest, hottest = (np.interp(x, at, [energy.temperatures[end] for energy in own]) for end in (0, -1))
-        low, high = self._fitted[name].reach(kelvin)
+        low, high = self._reach(name, kelvin)
         return (coldest / _MARGIN <= kelvin) & (kelvin <= hottest * _MARGIN) & (low <= x) & (x <= high)
 
     @cached_property
-    def _fitted(self) -> dict[str, Fitted]:
-        return {phase.name: phase for phase in self.phases()}
+    def _reach(self) -> Callable[[str, float], tuple[float, float]]:
+        """Remembered, as every resampled diagram asks again."""
+        phases = {phase.name: phase for phase in self.phases()}
+        return cache(lambda name, kelvin: phases[name].reach(kelvin))
 
     def _shortfall(self, name: str, kelvins: Sequence[float]) -> str:
         """Why the phase has no place at these temperatures, where its model would make it stable."""
@@ -246,8 +248,8 @@ class Measurements:
         sampled = self.solids[name].temperatures
         if min(kelvins) < sampled[0] / _MARGIN or max(kelvins) > sampled[-1] * _MARGIN:
             return (
-                f"{name} is needed {where}, but it held only from {sampled[0]:.0f} to {sampled[-1]:.0f} K, "
-                "and only near its own composition. Another crystal may be missing"
+                f"{name} is needed {where}, but it held only from {sampled[0]:.0f} to {sampled[-1]:.0f} K. "
+                "Another crystal may be missing"
             )
         return (
             f"{name} would take up more than {DILUTE:.0%} of antisites {where}, which its model of single "
