@@ -38,7 +38,6 @@ FOLDERS = {
     "verify": (f"al.mtp {EMT} --parts bulk", True),
 }
 FILES = {
-    "db dump": "{}.zip",
     "export": "{}.extxyz",
     "label": f"cell.extxyz {EMT} --out {{}}.extxyz",
     "mtp convert": "al.extxyz --elements Al --to {}.cfg",

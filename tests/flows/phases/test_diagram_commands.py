@@ -36,11 +36,6 @@ SMALL = (
 )
 
 
-@pytest.fixture
-def eam_file(shared):
-    return shared / "potentials/almg.liu.eam.alloy"
-
-
 def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 

@@ -1,6 +1,5 @@
 """Free energies against closed forms, phonons and LAMMPS. Cells are small and runs short."""
 
-import json
 from functools import partial
 
 import numpy as np
@@ -35,9 +34,8 @@ from hullward.thermo.free_energy.watches import CrystalWatch, LiquidWatch, highe
 
 
 @pytest.fixture(scope="module")
-def eam(shared):
-    """Of the two EAM potentials, the quicker."""
-    return make_engine("lammps", ["Al", "Mg"], files=[shared / "potentials/almg.liu.eam.alloy"]).dynamics
+def eam(eam_file):
+    return make_engine("lammps", ["Al", "Mg"], files=[eam_file]).dynamics
 
 
 def wander(atoms, rng):
@@ -219,12 +217,9 @@ def test_antisites_against_ase():
     assert site.entropy == pytest.approx(1.5 * units.kB * np.log(107.868 / 63.546), rel=1e-3)
 
 
-def test_orbits_and_harmonic_entropy(eam, shared):
+def test_orbits_and_harmonic_entropy(eam, crystals):
     """A swap that stiffens all 93 modes by 1% has a known entropy."""
-    rows = json.loads((shared / "materials-project/mg-al-ca-structures.json").read_text())
-    (row,) = (row for row in rows if row["mp_id"] == "mp-2151")
-    gamma = Atoms(row["species"], cell=row["lattice"], scaled_positions=row["frac_coords"], pbc=True)
-    found = antisites(eam, gamma, ("Al", "Mg"), 58, vibrations=False)
+    found = antisites(eam, crystals["mp-2151"], ("Al", "Mg"), 58, vibrations=False)
     assert sorted((a.host, round(58 * a.share)) for a in found.antisites) == [
         ("Al", 24),
         ("Mg", 2),
