@@ -33,6 +33,7 @@ FOLDERS = {
     "mtp grade": ("al al.extxyz", False),
     "mtp relax": ("al.mtp cell.extxyz", False),
     "mtp select": ("al al.extxyz --limit 1", False),
+    "search": (f"CuAu {EMT} --set energy_scale=pbe --reference small --max-atoms 2 --budget 8", True),
     "screen": ("--labels labels.csv --scale pbe --reference small --propose 2", True),
     "validate": (f"CuAu --prototype rocksalt --reference small {EMT} --set energy_scale=pbe", True),
     "verify": (f"al.mtp {EMT} --parts bulk", True),
