@@ -119,6 +119,18 @@ def test_a_campaign_stops_paying_for_an_engine_that_never_works(scripted, cli):
     assert (status["reason"], status["failures"][0]["count"]) == ("every calculation has failed", 10)
 
 
+def test_six_poor_labels_do_not_end_a_campaign_while_crystals_are_left(db, cli, campaign_file, tmp_path):
+    file = campaign_file("labels = 999\nbatch = 6\npatience = 99")
+    header, *rows = (tmp_path / "table.csv").read_text().splitlines()
+    poor = [row for row in rows if "Li" not in row and "Mg" in row][:14]
+    (tmp_path / "table.csv").write_text("\n".join([header, *poor]))
+    cli("campaign", "init", file)
+    cli("campaign", "run")
+    status = campaign_status(None)
+    assert (status["labels"], status["finds"], status["reason"]) == (14, 0, "no candidate is left")
+    assert list(status["nearest"].values()) == pytest.approx([0.3] * 10, abs=0.01)
+
+
 def test_a_lowered_budget_holds_for_a_batch_that_is_open(scripted, cli, campaign_file, tmp_path):
     scripted("labels = 9", lambda item: Outcome(item, score=float(item)))
     tick("halides")
