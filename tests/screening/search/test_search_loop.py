@@ -81,6 +81,13 @@ def test_a_distortion_lowers_the_symmetry_and_keeps_the_composition():
     assert 1 < np.median([len(made_symmetric(atoms)[1].rotations) for atoms in made]) < 48
 
 
+def test_an_ordering_holds_the_atoms_asked_for_and_is_mostly_symmetric():
+    rng = np.random.default_rng(0)
+    made = [distortions.ordering(np.array([3] * 9 + [13] * 4), rng) for _ in range(12)]
+    assert {atoms.get_chemical_formula() for atoms in made} == {"Al4Li9"}
+    assert np.median([len(made_symmetric(atoms)[1].rotations) for atoms in made]) >= 2
+
+
 def test_soft_modes_lead_from_cubic_cryolite_downhill(foundation):
     cubic = first_geometry(get_prototype("elpasolite"), ("Na", "Al", "K", "F"))
     cubic.symbols[cubic.symbols == "K"] = "Na"

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
+from ase.build import bulk
 
 from hullward.crystals.neighbours import reduced_lattice
 from hullward.crystals.orbits import Operations, made_symmetric
 from hullward.thermo.phonons import NOISE, solve_phonons, supercells
 
 _PHONON_WIDTH, _PHONON_ATOMS = 9.0, 240  # Å between images, unless that takes more atoms
+_ORDERINGS = 8  # subgroups tried for one
 _AMPLITUDE = 0.35  # Å, of the atom that moves furthest
 
 
@@ -104,6 +106,28 @@ def exchanged(atoms: Atoms, max_atoms: int, elements: Sequence[int], rng: np.ran
     elif elements:
         atoms.numbers[own] = rng.choice([z for z in elements if z != atoms.numbers[first]])
     return _shaken(atoms, group, 0.1, rng)
+
+
+def ordering(numbers: np.ndarray, rng: np.random.Generator) -> Atoms:
+    """These atoms on the sites of a random supercell of bcc, fcc or hcp, in a symmetric order if one fits."""
+    lattices = ["bcc", "bcc", "fcc", "fcc"] + ["hcp"] * (len(numbers) % 2 == 0)
+    parent = bulk("X", lattices[rng.integers(len(lattices))], 3.0)
+    matrices = _sublattices(len(numbers) // len(parent))
+    # Of a few supercells, the most symmetric.
+    tiled = (_tiled(parent, matrices[place])[0] for place in rng.integers(len(matrices), size=3))
+    atoms, whole = max(map(made_symmetric, tiled), key=lambda pair: len(pair[1].rotations))
+    for _ in range(_ORDERINGS):
+        orbits, left = _subgroup(whole, rng).images.min(axis=0), np.bincount(numbers)
+        sizes = np.bincount(orbits)
+        for orbit in np.argsort(-sizes - rng.random(len(sizes)))[: np.count_nonzero(sizes)]:
+            if not (room := left * (left >= sizes[orbit])).any():
+                break
+            atoms.numbers[orbits == orbit] = chosen = rng.choice(len(room), p=room / room.sum())
+            left[chosen] -= sizes[orbit]
+        else:
+            return atoms
+    atoms.numbers = rng.permutation(numbers)
+    return atoms
 
 
 class Modes(NamedTuple):

@@ -36,6 +36,7 @@ WINDOW = 0.1
 """In eV/atom: forms further above the lowest, or above the hull, are not pursued."""
 
 _SHARES = {RANDOM: 0.5, PROTOTYPE: 0.25, DISTORTION: 0.17, EXCHANGE: 0.08}
+_ON_LATTICE = 0.35  # of the random starts of a system
 _KEPT_FORMS = 50, 6  # for a formula, and for each composition of a system
 _FOUND_AGAIN = 4
 _FAR = 0.03  # eV/atom: a composition this far above the hull gets 1/e of the effort
@@ -225,20 +226,20 @@ class Search:
             return None
         source = list(shares)[rng.choice(len(shares), p=np.array(list(shares.values())) / total)]
         tried += 1, source == PROTOTYPE
-        volume = forms[0].volume if forms else None
-        if volume is None and self._hull:
-            volume = max(5.0, float(self._volumes @ composition) / sum(composition))
+        usual = max(5.0, float(self._volumes @ composition) / sum(composition))
+        volume = forms[0].volume if forms else usual if self._hull else None
         if source == PROTOTYPE:
             frame, elements = self._prototypes(composition)[tried[1] - 1]
             atoms = Atoms(self.numbers[elements], frame.atoms.positions, cell=frame.atoms.cell)
-            return Start(
-                resized(atoms, volume or float(self._volumes @ composition) / sum(composition)), source
-            )
+            return Start(resized(atoms, volume or usual), source)
         if source == RANDOM:
             cells = self._cells[composition]
             # Small cells are soon exhausted, and crystals seldom have an odd number of units.
             weights = np.array([sum(c) * (0.3 if n % 2 and n > 1 else 1) for n, c in enumerate(cells, 1)])
             counts = cells[rng.choice(len(cells), p=weights / weights.sum())]
+            if self.target.composition is None and rng.random() < _ON_LATTICE:
+                ordered = distortions.ordering(self.numbers.repeat(counts), rng)
+                return Start(resized(ordered, volume or usual), source)
             radii = (
                 self._radii(forms[0]) if forms and rng.random() < 0.6 else hard_radii(self.target.elements)
             )
