@@ -78,3 +78,18 @@ def test_elements_that_the_potential_cannot_do_are_refused_at_once(
 ):
     assert message in cli("search", "NaCl", target, "--out", tmp_path, fails=True).output
     assert db.search_rounds.count_documents({}) == 0
+
+
+def test_a_campaign_searches_further_in_each_round_and_confirms_the_best(cli, db, weights, tmp_path):
+    """EMT stands in for DFT."""
+    (tmp_path / "c.toml").write_text(
+        'name = "alloys"\nelements = "Cu Au"\n[search]\ntargets = "CuAu"\nrelaxations = 40\nmax_atoms = 4\n'
+        '[engine]\nname = "ase:emt"\n[budget]\nlabels = 4\nbatch = 2\n'
+    )
+    cli("campaign", "init", tmp_path / "c.toml")
+    assert "the labels are spent" in cli("campaign", "run").output
+    items = db.tasks.distinct("item", {"kind": "label", "state": "done"})
+    assert len(items) == 4 and all(item.startswith("CuAu ") for item in items)
+    assert max(found["relaxed"] for found in db.search_rounds.find()) >= 80
+    cli("campaign", "status", "--out", tmp_path)
+    assert "by structure search of CuAu" in (tmp_path / "campaign.html").read_text()

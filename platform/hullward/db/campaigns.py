@@ -178,13 +178,15 @@ def campaign_status(name: str | None) -> dict[str, Any]:
     fireworks = database().fireworks.find({"spec.hullward.campaign": campaign.id}, ["state"])
     stalled = campaign.state == "running" and any(failure["kind"] == "plan" for failure in failures)
     settings = campaign.to_mongo()["settings"]
-    screen = settings.get("screen")
+    kind = next(section for section in ("screen", "search", "potential") if settings.get(section))
+    screen = None if kind == "potential" else settings[kind]
     misses = tasks.find({**mine, "found": False, "score": {"$exists": True}}, ["item", "score"]).sort("score")
     return {
         "name": campaign.id,
-        "kind": "screen" if screen else "potential",
+        "kind": kind,
         "elements": list(settings["elements"]),
-        "searched": screen and {key: screen.get(key) for key in ("prototype", "reference", "sites")},
+        "searched": screen
+        and {key: screen.get(key) for key in ("prototype", "targets", "reference", "sites")},
         "engine": campaign.frozen.get("title"),
         "is_dft": campaign.frozen.get("is_dft", False),
         "replay": screen and screen.get("replay"),

@@ -27,6 +27,7 @@ from hullward.toml_files import read_toml, validated
 # By the name of its section. Each is imported only when a campaign has that section.
 LOOPS = {
     "screen": "hullward.flows.campaigns.screening:Screening",
+    "search": "hullward.flows.campaigns.searching:Searching",
     "potential": "hullward.flows.campaigns.training:Training",
 }
 
@@ -85,6 +86,16 @@ class ScreenSection(Section):
     replay: str | None = None
 
 
+class SearchSection(Section):
+    targets: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
+        default=[]
+    )
+    relaxations: Annotated[int, Field(ge=1, le=10**5)] = 2000
+    max_atoms: int | None = None
+    reference: str = "mp-2019"
+    max_hull: Annotated[float, Field(ge=0, le=1)] = 0.0
+
+
 class PotentialSection(BaseModel, Parameters, extra="forbid", allow_inf_nan=False, frozen=True):
     """`target` is the error in eV/atom above which a label counts as a find."""
 
@@ -100,12 +111,13 @@ class CampaignSettings(Section):
     budget: Budget
     engine: EngineSection = EngineSection()
     screen: ScreenSection | None = None
+    search: SearchSection | None = None
     potential: PotentialSection | None = None
 
     @model_validator(mode="after")
     def _one_loop(self) -> Self:
         if sum(getattr(self, section) is not None for section in LOOPS) != 1:
-            raise ValueError(f"give one of the sections {' and '.join(f'[{section}]' for section in LOOPS)}")
+            raise ValueError(f"give one of the sections {', '.join(f'[{section}]' for section in LOOPS)}")
         return self
 
     @property
