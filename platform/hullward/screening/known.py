@@ -41,12 +41,18 @@ def undercuts(e_form: Any, labelled: Any, known: Any) -> Any:
     return labelled & (e_form < known - SAME_ENTRY[LABEL])
 
 
+def known_energy(formula: str, reference: Hull) -> float | None:
+    """The reference's formation energy (eV/atom) for this composition, which for an element is 0."""
+    amounts = parse_formula(formula)
+    return 0.0 if len(amounts) == 1 else reference.lookup(amounts)
+
+
 def anchors(entries: Iterable[Entry], reference: Hull) -> dict[tuple[str, str], float]:
     """By formula and source: the shift (eV/atom) that puts our lowest crystal on the reference's entry.
 
     Only where the two are within `SAME_ENTRY`. The source's other polymorphs keep their distances from it.
     """
     lowest = {(e.formula, e.source): e for e in sorted(entries, key=lambda entry: -entry.e_form)}
-    known = {key: reference.lookup(parse_formula(entry.formula)) for key, entry in lowest.items()}
+    known = {key: known_energy(entry.formula, reference) for key, entry in lowest.items()}
     shifts = {key: energy - lowest[key].e_form for key, energy in known.items() if energy is not None}
     return {key: shift for key, shift in shifts.items() if abs(shift) <= SAME_ENTRY[lowest[key].origin]}

@@ -11,7 +11,7 @@ from hullward.crystals.formulas import parse_formula
 from hullward.crystals.orbits import space_group_of
 from hullward.crystals.prototypes.first_geometry import elpasolite_parameters
 from hullward.crystals.prototypes.prototype import NAMED, Prototype
-from hullward.screening.known import anchors
+from hullward.screening.known import anchors, known_energy
 from hullward.screening.twins import find_twins
 from hullward.thermo.distances import Placement, snapped
 from hullward.thermo.entries import Entry
@@ -66,7 +66,7 @@ def place_crystals(
     def place(entry: Entry) -> Fields:
         placed = hull.place(anchored[entry.id]) if entry.id in anchored else Placement()
         if placed.e_above_reference_hull is None:
-            known = reference.lookup(parse_formula(entry.formula)) if _fits(entry) else None
+            known = known_energy(entry.formula, reference) if _fits(entry) else None
             return Placement(e_form_known=known).columns() | {"known": known is not None}
         shift = anchored[entry.id].e_form - competing[entry.id].e_form
         fields = placed.columns() | {

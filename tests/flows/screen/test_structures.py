@@ -170,3 +170,10 @@ def test_polytypes_differ_and_cells_of_one_crystal_do_not():
     energies = [0.001, 0.002, 0.0, 0.05]
     entries = [Entry("Cu", energy, structure=str(index)) for index, energy in enumerate(energies)]
     assert find_twins(entries, lambda ids: [frames[int(index)] for index in ids]) == [2, 1, 2, 3]
+
+
+def test_an_elements_ground_state_is_on_the_hull(db, foundation):
+    frames = [bulk("Al", "bcc", 3.3), bulk("Al", "fcc", 4.2)]
+    fcc, bcc = run_flow(ValidateMaker(engine=foundation).make(frames)).rows()
+    assert (fcc["space_group"], fcc["status"], bcc["status"]) == ("Fm-3m", "on hull", "above hull")
+    assert bcc["e_above_hull"] == pytest.approx(bcc["e_form"] - fcc["e_form"])
