@@ -20,7 +20,7 @@ class Cholesky:
         if len(codes) > MAX_LABELS:
             raise InputError(
                 f"One solve takes up to {MAX_LABELS:,} labels, not {len(codes):,}. Use fewer, or use SiteGP "
-                "(--model gp), which splits the labels by any site that the symmetry leaves alone."
+                "(the model 'gp'), which splits the labels by any site that the symmetry leaves alone."
             )
         self.kernel, self.codes, self.noise = kernel, codes, noise
         if not (single and self._factorise(np.float32)):
