@@ -185,7 +185,8 @@ def rank_search(
     ] + [{}]
 
     def compute(search: Search) -> None:
-        search.targets, rows = [store.load(SearchPlan, each.load().plan).target for each in explorations], []
+        search.targets = [store.load(SearchPlan, each.load().plan).target for each in explorations]
+        rows: list[Document] = []
         for target, exploration in zip(search.targets, explorations, strict=True):
             forms = list(store.load_rows(Explored, exploration.id))
             rows += (row | {"target": target} for row in rank_forms(forms, cheap, confirmed))

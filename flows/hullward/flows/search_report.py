@@ -92,14 +92,11 @@ def _part(
             for r in rows
         ]
         own = Section(Hull([], scale).including(ours), elements)
-        sections = (
-            (Section(reference.hull, elements), own)
-            if set(elements) <= reference.hull.elements
-            else (own, None)
-        )
-        report.figure(
-            f"hull-{name}", hull_figure(*sections, title, _CEILING), f"The hull of {name}", pdf=True
-        )
+        if set(elements) <= reference.hull.elements:
+            figure = hull_figure(Section(reference.hull, elements), own, title, _CEILING)
+        else:
+            figure = hull_figure(own, ceiling=_CEILING)
+        report.figure(f"hull-{name}", figure, f"The hull of {name}", pdf=True)
     summary = {"target": name, "max_atoms": plan.max_atoms, "seed": plan.seed, "relaxations": last.relaxed}
     summary |= {"ended": "found again" if last.settled else "budget", "n_forms": len(rows)}
     return {"summary": summary, "rows": rows, "is_system": is_system}

@@ -77,7 +77,7 @@ def _relaxed_by_dft(target: Target) -> list[str]:
         "nsites": {"$lte": 4 * target.max_atoms},
     }
     shared = {"$size": {"$setIntersection": ["$elements", list(target.elements)]}}
-    stages = [
+    stages: list[Document] = [
         {"$match": query},
         {"$group": {"_id": "$final_structure", "shared": {"$first": shared}}},
         {"$sort": {"shared": -1, "_id": 1}},

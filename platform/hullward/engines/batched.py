@@ -127,6 +127,6 @@ class BatchedEngine(PotentialEngine):
         return [
             result(end.atoms, path=tuple(map(result, end.path)), steps=end.steps + 1)
             if end.status == "converged"
-            else CalculationError(end.status, end.message)
+            else CalculationError("extrapolating" if end.outside else "unconverged", end.message)
             for end in ends
         ]

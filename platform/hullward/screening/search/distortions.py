@@ -34,7 +34,7 @@ def _sublattices(index: int) -> list[np.ndarray]:
 
 def _tiled(atoms: Atoms, matrix: np.ndarray) -> tuple[Atoms, np.ndarray]:
     """The supercell of one of the `_sublattices`, and the lattice vector (n, 3) of each atom's cell."""
-    shifts = np.indices(matrix.diagonal()).reshape(3, -1).T.repeat(len(atoms), axis=0)
+    shifts = np.indices(matrix.diagonal().tolist()).reshape(3, -1).T.repeat(len(atoms), axis=0)
     copies = len(shifts) // len(atoms)
     positions = np.tile(atoms.positions, (copies, 1)) + shifts @ atoms.cell.array
     cell = reduced_lattice(matrix @ atoms.cell.array)
@@ -152,13 +152,13 @@ def soft_modes(atoms: Atoms, forces: Callable[[list[Atoms]], list[np.ndarray]], 
         # An uneven supercell only costs more displacements.
         warnings.filterwarnings("ignore", ".*Point group symmetries of supercell")
         phonon = solve_phonons(atoms, repeats, forces(supercells(atoms, repeats)))
-    points = np.indices(repeats).reshape(3, -1).T / repeats
+    points = np.indices(repeats.tolist()).reshape(3, -1).T / repeats
     phonon.run_qpoints(points, with_eigenvectors=True)
     assert phonon.qpoints is not None and phonon.qpoints.eigenvectors is not None
     frequencies = phonon.qpoints.frequencies.copy()
     # The three acoustic modes at Γ are zero by construction.
     frequencies[0, np.abs(frequencies[0]).argsort()[:3]] = np.inf
-    starts = []
+    starts: list[Atoms] = []
     # Equal frequencies are mostly one mode, seen along equivalent directions.
     for place in np.unique(frequencies.round(3), return_index=True)[1][:4]:
         point, band = divmod(int(place), frequencies.shape[1])

@@ -1,12 +1,13 @@
 """The distinct relaxed crystals that a search has found."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import gcd
 
 import numpy as np
 from ase import Atoms
+from numpy.typing import ArrayLike
 
 from hullward.crystals.batches import Cells
 from hullward.crystals.neighbours import Neighbours
@@ -73,7 +74,7 @@ def fingerprint(atoms: Atoms, numbers: np.ndarray) -> np.ndarray:
 class Forms(Mapping[Counts, list[Form]]):
     """The forms of each reduced composition, lowest first."""
 
-    def __init__(self, numbers: Sequence[int]) -> None:
+    def __init__(self, numbers: ArrayLike) -> None:
         self.numbers = np.array(numbers)
         self._lists: dict[Counts, list[Form]] = {}
 

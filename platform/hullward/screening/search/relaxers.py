@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from ase import Atoms
@@ -46,7 +46,7 @@ class KernelRelaxer:
 
         def run(share: list[int]) -> list[relaxation.Relaxation]:
             limits = {"fmax": engine.max_force, "smax": engine.max_stress, "max_steps": _MAX_STEPS}
-            options = limits | engine.relaxer_options | {"ceiling": ceiling, "threads": 1}
+            options: dict[str, Any] = limits | engine.relaxer_options | {"ceiling": ceiling, "threads": 1}
             return list(relaxation.relax(engine.guarded, [starts[index] for index in share], **options))
 
         ends: list[End | None] = [None] * len(starts)

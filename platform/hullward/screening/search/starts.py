@@ -1,6 +1,6 @@
 """Fresh starts: random symmetric crystals, and their size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 import numpy as np
@@ -14,83 +14,15 @@ from hullward.crystals.random.generation import Seed, grow
 from hullward.crystals.random.packing import clearance
 from hullward.screening.search.forms import Counts
 
-# Inorganic crystals crowd into a few space groups (Urusov and Nadezhina, J. Struct. Chem. 50, S22 (2009)).
-_COMMON = (
-    2,
-    11,
-    12,
-    14,
-    15,
-    62,
-    63,
-    71,
-    123,
-    129,
-    139,
-    140,
-    148,
-    164,
-    166,
-    189,
-    191,
-    194,
-    216,
-    221,
-    225,
-    227,
-)
-_FREQUENT = (
-    4,
-    5,
-    8,
-    9,
-    10,
-    13,
-    19,
-    31,
-    33,
-    36,
-    38,
-    44,
-    51,
-    55,
-    57,
-    58,
-    59,
-    60,
-    61,
-    64,
-    65,
-    70,
-    72,
-    74,
-    82,
-    87,
-    88,
-)
-_FREQUENT += (
-    107,
-    119,
-    121,
-    122,
-    127,
-    136,
-    137,
-    141,
-    146,
-    147,
-    150,
-    155,
-    156,
-    160,
-    161,
-    162,
-    167,
-    173,
-    174,
-    176,
-)
-_FREQUENT += (186, 187, 193, 198, 204, 205, 215, 217, 220, 223, 229)
+# Inorganic crystals crowd into a few space groups.
+_COMMON = {
+    2, 11, 12, 14, 15, 62, 63, 71, 123, 129, 139, 140, 148, 164, 166, 189, 191, 194, 216, 221, 225, 227,
+}  # fmt: skip
+_FREQUENT = {
+    4, 5, 8, 9, 10, 13, 19, 31, 33, 36, 38, 44, 51, 55, 57, 58, 59, 60, 61, 64, 65, 70, 72, 74, 82, 87, 88,
+    107, 119, 121, 122, 127, 136, 137, 141, 146, 147, 150, 155, 156, 160, 161, 162, 167, 173, 174, 176,
+    186, 187, 193, 198, 204, 205, 215, 217, 220, 223, 229,
+}  # fmt: skip
 _CENTRINGS = {
     (): np.eye(3),
     ((0.5, 0.5, 0.0),): [[0.5, 0.5, 0], [-0.5, 0.5, 0], [0, 0, 1]],
@@ -129,7 +61,7 @@ def holders(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
 
 
 def random_start(
-    numbers: Sequence[int],
+    numbers: Iterable[int],
     counts: Counts,
     volume: float | None,
     radii: Mapping[str, float],
