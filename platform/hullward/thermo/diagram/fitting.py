@@ -249,7 +249,7 @@ class Measurements:
         if min(kelvins) < sampled[0] / _MARGIN or max(kelvins) > sampled[-1] * _MARGIN:
             return (
                 f"{name} is needed {where}, but it held only from {sampled[0]:.0f} to {sampled[-1]:.0f} K. "
-                "Another crystal may be missing"
+                "It may hold longer in a larger cell, or another crystal may be missing"
             )
         return (
             f"{name} would take up more than {DILUTE:.0%} of antisites {where}, which its model of single "
