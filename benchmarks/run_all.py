@@ -32,6 +32,7 @@ surrogate_speed.py
 surrogate_speed.py large
 label_throughput.py
 foundation_speed.py
+foundation_peak.py
 foundation_accuracy.py elpasolites
 foundation_accuracy.py wbm
 validate_speed.py
