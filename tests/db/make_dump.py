@@ -20,6 +20,7 @@ from click.testing import CliRunner
 from hullward.cli.main import main
 from hullward.db.connection import database
 from hullward.flows.launch import worker
+from hullward.schemas.migrations import SCHEMA_VERSION
 
 # Queued jobs name their files by absolute path. Tests put a folder of their own in its place.
 FOLDER = Path("/tmp/hullward-dump")
@@ -28,6 +29,10 @@ SMALL = "--calculator emt --max-atoms 3 --level 6 --cutoff 4.5"
 DYNAMICS = "--atoms 108 --steps 240 --repeats 2 --max-dissipation 0.3"
 DIAGRAM = f"diagram Au-Cu --potential AuCu.eam.alloy {DYNAMICS} --temperatures 700 1500 --mixtures 1"
 DIAGRAM += " --melt-order 0 --defect-atoms 32 --samples 4"
+SINCE_VERSION_2 = (
+    f"search CuAu --max-atoms 2 --reference small {AS_PBE} --out search",
+    "hull Au-Cu --reference small --out hull",
+)
 CAMPAIGNS = {
     "metals": """
         elements = "Al Ni Cu Au"
@@ -105,6 +110,7 @@ def finish():
         "--md-steps 20 --out verify",
         "free-energy Cu --potential active --quasi-harmonic --atoms 100 --temperatures 100 300 --out phonon",
         f"{DIAGRAM} --out diagram",
+        *(SINCE_VERSION_2 if SCHEMA_VERSION > 1 else ()),
     ):
         run(command)
 
