@@ -37,8 +37,9 @@ def test_the_first_dump_opens_whole(db, cli):
     cli("db", "restore", HERE / "schema-1.zip")
     assert_whole()
     found = connect()
-    listed = found.candidates()
-    assert list(found.predict(listed.formula).e_above_hull) == pytest.approx(
+    screen = found.campaign("halides").screen.iloc[-1]
+    listed = found.candidates(screen=screen)
+    assert list(found.predict(listed.formula, screen=screen).e_above_hull) == pytest.approx(
         list(listed.e_above_hull), abs=1e-5
     )
     assert found.campaign("halides").attrs["labels"] == 12

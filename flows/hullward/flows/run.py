@@ -25,7 +25,7 @@ class _JobData(GridFSStore):
         super().__init__(opened.name, JOB_DATA, key="blob_uuid")
         self._coll = gridfs.GridFS(opened, JOB_DATA)
         self._files_collection, self._chunks_collection = opened[JOB_DATA].files, opened[JOB_DATA].chunks
-        self._fs = MongoStore.from_collection(self._files_collection)
+        self._fs: Any = MongoStore.from_collection(self._files_collection)
         self._fs.key = self.key
 
 
