@@ -1,11 +1,13 @@
-"""What commit b424b3d stored opens whole. Each study's own tests check its migrated values."""
+"""What earlier releases stored opens whole. Each study's own tests check its migrated values."""
 
+import json
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from ase.build import bulk
+from monty.json import MontyDecoder
 
 from hullward.db import archive, connect, connection, names, store
 from hullward.db.datasets import dataset_members, freeze_dataset
@@ -39,13 +41,28 @@ def test_the_first_dump_opens_whole(db, cli):
     found = connect()
     screen = found.campaign("halides").screen.iloc[-1]
     listed = found.candidates(screen=screen)
-    assert list(found.predict(listed.formula, screen=screen).e_above_hull) == pytest.approx(
-        list(listed.e_above_hull), abs=1e-5
-    )
+    again, new = found.predict(listed.formula, screen=screen), ~listed.known
+    assert list(again.e_above_reference_hull) == pytest.approx(list(listed.e_above_reference_hull), abs=1e-5)
+    # A known compound now gets the reference's verdict, and the stored row keeps the one that it had.
+    assert list(again.e_above_hull[new]) == pytest.approx(list(listed.e_above_hull[new]), abs=1e-5)
     assert found.campaign("halides").attrs["labels"] == 12
     assert next(found.structures("Al")).get_volume() > 0
     potential = stored_potential("aluminium")
     assert np.isfinite(next(iter(potential.predict([bulk("Al")]))).energy)
+
+
+def test_the_dump_of_version_2_opens_whole(db):
+    """It is never rewritten: a change to what is stored needs a migration."""
+    archive.restore(HERE / "schema-2.zip")
+    assert_whole()
+    studies = ("screens", "validations", "searches", "training_runs", "verifications", "diagrams")
+    assert all(db[name].count_documents({}) for name in studies)
+    assert stored_potential("copper").level == 6
+    for name in studies:
+        assert "missing" not in str(connect().provenance(db[name].find_one()["_id"]))
+    # Queued jobs name functions and classes, which must still be there.
+    for firework in db.fireworks.find({"state": {"$ne": "COMPLETED"}}):
+        assert callable(json.loads(firework["spec"]["_tasks"][0]["job"], cls=MontyDecoder).function)
 
 
 def test_a_database_opens_whole_and_its_names_keep_their_meanings(migrated, stored_by_release):
@@ -53,6 +70,7 @@ def test_a_database_opens_whole_and_its_names_keep_their_meanings(migrated, stor
     assert_whole()
     for name in ("structures", "labels", "methods", "datasets", "references", "models", "screens", "tasks"):
         assert {each["_id"] for each in stored_by_release(name)} <= set(migrated[name].distinct("_id"))
+    assert "results" not in migrated.list_collection_names()
     assert len(dataset_members(names.resolve(Dataset, "copper"))[0]) == 24
     assert stored_potential(names.resolve(Model, "copper")).level == 6
 

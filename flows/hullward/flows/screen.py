@@ -40,7 +40,7 @@ class ScreenMaker(Maker):
 
     name: str = "screen"
     model: str = "gp"
-    prototype: str = "elpasolite"
+    prototype: str | Prototype = "elpasolite"
     reference: str = BUNDLED
     elements: Sequence[str] = ()
     without: Sequence[str] = ()

@@ -69,7 +69,7 @@ def test_submitted_flows_of_a_database(migrated, stored_by_release, computed, tm
     assert "Cu_fcc" not in stable and "Au_fcc" in stable
 
 
-def test_campaigns_of_a_dump(db, cli, stored_by_release, computed):
+def test_campaigns_of_a_dump(computed, db, cli, stored_by_release):
     archive.restore(DUMPS / "schema-1-work.zip")
     # Four metals make twelve crystals, of which the table holds all but three.
     for name, labels in (("metals", 3), ("silver", 44)):
