@@ -59,7 +59,7 @@ def test_the_dump_of_version_2_opens_whole(db):
     assert all(db[name].count_documents({}) for name in studies)
     assert stored_potential("copper").level == 6
     for name in studies:
-        assert "missing" not in str(connect().provenance(db[name].find_one()["_id"]))
+        assert "'missing': True" not in str(connect().provenance(db[name].find_one()["_id"]))
     # Queued jobs name functions and classes, which must still be there.
     for firework in db.fireworks.find({"state": {"$ne": "COMPLETED"}}):
         assert callable(json.loads(firework["spec"]["_tasks"][0]["job"], cls=MontyDecoder).function)

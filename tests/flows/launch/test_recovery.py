@@ -11,7 +11,7 @@ from jobflow import Flow, Response, job
 from pymongo.collection import Collection
 from pymongo.errors import AutoReconnect
 
-from hullward.db import server
+from hullward.db import labelling, server
 from hullward.db.claims import has_ended, this_process
 from hullward.engines import make_engine
 from hullward.errors import HullwardError
@@ -141,7 +141,7 @@ def test_a_running_job_shows_signs_of_life(db, monkeypatch):
 
 
 def test_calculations_outlast_a_database_that_goes_away(db, monkeypatch):
-    saved, save = [], label.save_outcomes
+    saved, save = [], labelling.save_outcomes
 
     def away_at_first(finished):
         saved.extend(finished)
@@ -149,7 +149,7 @@ def test_calculations_outlast_a_database_that_goes_away(db, monkeypatch):
             raise AutoReconnect("gone")
         save(finished)
 
-    monkeypatch.setattr(label, "save_outcomes", away_at_first)
+    monkeypatch.setattr(labelling, "save_outcomes", away_at_first)
     run = label.label_structures([bulk("Al")], make_engine("ase", ["Al"], calculator="emt"))
     assert (run.computed, len(run.labels), len(saved)) == (1, 1, 2)
 
