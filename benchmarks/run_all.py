@@ -37,7 +37,7 @@ foundation_accuracy.py elpasolites
 foundation_accuracy.py wbm
 validate_speed.py
 search_formulas.py
-search_formulas.py --sources random
+search_formulas.py random
 search_speed.py
 search_systems.py {out}/search
 mtp_speed.py
