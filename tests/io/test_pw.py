@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from ase.units import Hartree
 
-from hullward.engines.espresso.engine import command, library
+from hullward.engines.espresso.installation import command, library
 from hullward.errors import InputError
 from hullward.io.structures import Reading, read_structures
 

@@ -8,15 +8,8 @@ import pkgutil
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hullward.engines.base import (
-    KINDS,
-    RELAXATION_LIMITS,
-    RELAXATIONS,
-    CalculationError,
-    Engine,
-    Result,
-    Task,
-)
+from hullward.engines.base import KINDS, RELAXATION_LIMITS, Engine
+from hullward.engines.results import RELAXATIONS, CalculationError, Result, Task
 from hullward.errors import InputError
 
 __all__ = ["RELAXATIONS", "CalculationError", "Engine", "Result", "Task", "load_engine", "make_engine"]

@@ -1,67 +1,22 @@
-"""What every engine takes and gives. Units are ASE's: eV, Å, and stress in eV/Å³ with tension positive."""
+"""The interface of every engine."""
 
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator
-from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward.crystals.forces import VOIGT, Evaluation, Forces
 from hullward.engines.extras import refuse_others
-from hullward.errors import HullwardError, InputError
-
-Task = Literal["static", "volume", "positions", "full", "gap", "charges"]
-RELAXATIONS: tuple[Task, ...] = ("volume", "positions", "full")
-Cause = Literal["unconverged", "extrapolating", "timeout", "killed", "crash"]
+from hullward.engines.results import RELAXATIONS, CalculationError, Result, Task
+from hullward.errors import InputError
 
 # Single-point calculations that a task usually takes, for estimates of cost.
 _USUAL_STEPS = {"static": 1, "volume": 4, "positions": 8, "full": 12, "gap": 4, "charges": 4}
-
-
-class CalculationError(HullwardError):
-    """One calculation gave no result. Other calculations can go on."""
-
-    def __init__(self, cause: Cause, message: str) -> None:
-        super().__init__(cause, message)
-        self.cause, self.message = cause, message
-
-    def __str__(self) -> str:
-        return f"{self.cause}: {self.message}"
-
-
-@dataclass(frozen=True)
-class Result:
-    """A structure with its force-consistent energy (eV), forces (n, 3) and Voigt stress (6,).
-
-    After a relaxation, `atoms` is the final structure and `path` holds the steps before it. `steps` counts
-    the geometries that were computed, whether or not `path` keeps them.
-    """
-
-    atoms: Atoms
-    energy: float
-    forces: np.ndarray
-    stress: np.ndarray
-    program: str
-    properties: dict[str, Any] = field(default_factory=dict)
-    path: tuple["Result", ...] = ()
-    steps: int = 1
-
-    def __post_init__(self) -> None:
-        if not all(np.isfinite(value).all() for value in (self.energy, self.forces, self.stress)):
-            raise CalculationError("crash", f"{self.program} gave a non-finite energy, force or stress")
-
-    def labelled(self) -> Atoms:
-        """A copy of the structure that answers `get_potential_energy`, `get_forces` and `get_stress`."""
-        atoms = self.atoms.copy()
-        atoms.calc = SinglePointCalculator(
-            atoms, energy=self.energy, free_energy=self.energy, forces=self.forces, stress=self.stress
-        )
-        return atoms
 
 
 @dataclass(frozen=True, kw_only=True)

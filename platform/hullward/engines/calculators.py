@@ -14,8 +14,9 @@ from ase.calculators.calculator import get_calculator_class
 from ase.stress import full_3x3_to_voigt_6_stress
 
 from hullward.engines.arguments import find_models, map_texts, model_digest
-from hullward.engines.base import PotentialEngine, Result
+from hullward.engines.base import PotentialEngine
 from hullward.engines.processes import scratch_folder
+from hullward.engines.results import Result
 from hullward.errors import InputError, ProgramError
 
 

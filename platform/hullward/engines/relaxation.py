@@ -5,7 +5,7 @@ atoms, rebuilt at every geometry and corrected by the gradients seen so far.
 """
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from ase import Atoms
@@ -16,7 +16,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 from hullward.crystals.extras import apply_extras, fixed_axes
 from hullward.crystals.motions import STRAINS, as_voigt, on_strains, symmetric_motions
 from hullward.crystals.pairs import near_pairs
-from hullward.engines.base import CalculationError, Engine, Result, Task
+from hullward.engines.results import CalculationError, Result, Task
+
+if TYPE_CHECKING:
+    from hullward.engines.base import Engine
 
 # Bond stiffness falls as r⁻⁵ from N2 to potassium metal, within a factor of about three. In eV Å³.
 _STIFFNESS = 150.0
@@ -142,7 +145,7 @@ def _newton_step(springs: Springs, secants: list[_Secant], gradient: np.ndarray)
     return -cg(hessian, gradient, rtol=1e-7, M=sparse.diags_array(1 / springs.diagonal()))[0]
 
 
-def relax(engine: Engine, atoms: Atoms, task: Task) -> Result:
+def relax(engine: "Engine", atoms: Atoms, task: Task) -> Result:
     """The nearest minimum with the symmetry of `atoms`, to the engine's limits. Fixed atoms are held."""
     atoms, fixed = atoms.copy(), fixed_axes(atoms)
     atoms.constraints = []

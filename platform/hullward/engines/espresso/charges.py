@@ -17,7 +17,7 @@ from scipy.spatial import cKDTree
 
 from hullward.crystals.extras import total_charge
 from hullward.engines import processes
-from hullward.engines.base import CalculationError
+from hullward.engines.results import CalculationError
 
 _SPACING = 0.07  # Å, to which a density is interpolated before it is cut into basins
 # Slater's groups of orbitals: capacity, principal quantum number, and its effective value.

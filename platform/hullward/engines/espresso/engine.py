@@ -1,8 +1,6 @@
 """Quantum ESPRESSO's pw.x with the PBE functional: the default engine."""
 
 import math
-import re
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,15 +10,16 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 from ase import Atoms
 
-from hullward import programs
 from hullward.crystals.extras import total_charge
 from hullward.crystals.formulas import parse_elements
 from hullward.crystals.symmetry import operations
 from hullward.engines import processes
-from hullward.engines.base import CalculationError, Engine, Result, Task
+from hullward.engines.base import Engine
 from hullward.engines.espresso.files import MAX_SPECIES, Namelists, Output, write_input
+from hullward.engines.espresso.installation import bader_program, command, execute, library
 from hullward.engines.espresso.kpoints import Grid, irreducible_points, k_grid, on_cubic_axes
-from hullward.engines.espresso.pseudopotentials import Library, read_library, sssp_cutoffs
+from hullward.engines.espresso.pseudopotentials import Library, sssp_cutoffs
+from hullward.engines.results import CalculationError, Result, Task
 from hullward.engines.spins import starting_moments
 from hullward.errors import InputError, ProgramError
 from hullward.settings import load_settings
@@ -42,49 +41,6 @@ _SOLVERS: tuple[dict[str, Any], ...] = (
     {"mixing_beta": 0.3, "mixing_mode": "local-TF", "mixing_ndim": 12, "electron_maxstep": 150},
     {"mixing_beta": 0.1, "mixing_ndim": 16, "diagonalization": "cg", "electron_maxstep": 400},
 )
-# pw.x frees and reallocates large arrays in its inner loops. Keeping them from the kernel saves a fifth.
-_ENVIRONMENT = processes.ONE_THREAD | {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
-
-
-def library() -> Library:
-    """The user's pseudopotentials, else SSSP efficiency."""
-    return read_library(load_settings().pseudo_dir or programs.install("qe") / "share/sssp/efficiency")
-
-
-def command(program: str = "pw.x") -> list[str]:
-    """The launcher and a program of Quantum ESPRESSO, which lies beside the user's pw.x if one is set."""
-    if text := load_settings().pw_command:
-        words = processes.user_command("pw_command", text)
-        if program != "pw.x":
-            words = processes.user_command("pw_command", str(Path(words[0]).with_name(program)))
-    else:
-        words = [str(programs.install("qe") / "bin" / program)]
-    return processes.launcher() + words
-
-
-def bader_program() -> str:
-    """The user's `bader`, else the one that came with Quantum ESPRESSO."""
-    if found := shutil.which("bader") or shutil.which("bader", path=programs.install("qe") / "bin"):
-        return found
-    raise ProgramError(
-        "charges need the Henkelman group's program `bader`, of which conda-forge has no build for this "
-        "machine. Compile it from its source and put it on the PATH"
-    )
-
-
-def execute(program: str, input_name: str, folder: Path) -> None:
-    """Run a program on an input file in `folder`; raise with its own words if it fails."""
-    alone = processes.ranks(load_settings().pw_command) == 1 and not processes.launcher()
-    environment = _ENVIRONMENT | (processes.NO_NETWORK if alone else {})
-    status, text = processes.run_program([*command(program), "-in", input_name], folder, environment)
-    if stalled := re.search(r"convergence NOT achieved after\s+(\d+)", text):
-        raise CalculationError("unconverged", f"no self-consistency after {stalled[1]} iterations")
-    if status or "JOB DONE" not in text:
-        boxed = re.search(r"%{20,}(.*?)%{20,}", text, re.DOTALL)
-        words = " ".join((boxed[1] if boxed else text[-400:]).split())
-        # A launcher ends the other ranks of a program that stops with an error of its own.
-        cause = "crash" if boxed else processes.cause_of(status)
-        raise CalculationError(cause, f"{program} ended with status {status}: {words}")
 
 
 @dataclass(frozen=True, kw_only=True)

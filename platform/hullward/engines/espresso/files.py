@@ -10,9 +10,9 @@ from ase import Atoms
 from ase.stress import full_3x3_to_voigt_6_stress
 from ase.units import Bohr, Hartree
 
-from hullward.engines.base import CalculationError, Result
 from hullward.engines.espresso.kpoints import Grid
 from hullward.engines.espresso.pseudopotentials import Library
+from hullward.engines.results import CalculationError, Result
 
 Namelists = dict[str, dict[str, Any]]
 MAX_SPECIES = 10  # a limit that is compiled into pw.x

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from ase import Atoms
@@ -12,11 +13,14 @@ from ase.units import Bohr
 
 from hullward.crystals.symmetry import operations
 from hullward.engines import processes
-from hullward.engines.base import Result
 from hullward.engines.espresso.charges import FreeAtom, bader_charges, deformation_charges
-from hullward.engines.espresso.engine import Espresso, bader_program, execute
 from hullward.engines.espresso.files import Namelists, write_namelists
+from hullward.engines.espresso.installation import bader_program, execute
 from hullward.engines.espresso.kpoints import Grid, irreducible_points, k_grid
+from hullward.engines.results import Result
+
+if TYPE_CHECKING:
+    from hullward.engines.espresso.engine import Espresso
 
 _PATH_DENSITY = 6  # points per 1/Å along the high-symmetry lines
 _ATOM_DISTANCE = 11.0  # Å between the images of a free atom
@@ -31,7 +35,7 @@ def gap_between(eigenvalues: np.ndarray, electrons: float) -> float:
     return float(gap) if gap > _METAL and abs(electrons - count) < 1e-6 else 0.0
 
 
-def band_gap(engine: Espresso, atoms: Atoms) -> Result:
+def band_gap(engine: "Espresso", atoms: Atoms) -> Result:
     """The Kohn–Sham gap over the method's grid, a Γ-centred grid and the high-symmetry lines."""
     spacing = engine.spacing(atoms)
     grid = k_grid(atoms, spacing)
@@ -54,7 +58,7 @@ def band_gap(engine: Espresso, atoms: Atoms) -> Result:
     return replace(result, properties=result.properties | {"gap": gap_between(eigenvalues, output.electrons)})
 
 
-def charges(engine: Espresso, atoms: Atoms) -> Result:
+def charges(engine: "Espresso", atoms: Atoms) -> Result:
     """Bader, Hirshfeld and Voronoi deformation density charges, one per atom."""
     symbols = atoms.get_chemical_symbols()
     members = engine.library().members
@@ -71,7 +75,7 @@ def charges(engine: Espresso, atoms: Atoms) -> Result:
 
 
 @cache
-def _free_atom(engine: Espresso, symbol: str) -> FreeAtom:
+def _free_atom(engine: "Espresso", symbol: str) -> FreeAtom:
     """The densities in pseudopotential files are often those of ions, so the neutral atom is computed."""
     box = bulk(symbol, "fcc", _ATOM_DISTANCE * 2**0.5)
     box.set_initial_magnetic_moments(None)

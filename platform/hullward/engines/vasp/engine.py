@@ -16,7 +16,8 @@ import numpy as np
 from ase import Atoms
 
 from hullward.engines import processes
-from hullward.engines.base import CalculationError, Engine, Result
+from hullward.engines.base import Engine
+from hullward.engines.results import CalculationError, Result
 from hullward.engines.spins import starting_moments, stated_moments
 from hullward.errors import InputError, ProgramError
 from hullward.settings import load_settings
