@@ -17,6 +17,7 @@ PACKAGES = {
     "mongodb": ("mongodb 7.0.*",),
     "qe": ("qe 7.5.*", "sssp 1.1.2.*", "bader"),
     "lammps": ("lammps * cpu*",),
+    "lammps-mpi": ("lammps * cpu*openmpi*",),
     "mlip": ("mlip",),
 }
 # Left out on a machine for which conda-forge has no build. What needs one says so.

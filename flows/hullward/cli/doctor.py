@@ -38,6 +38,8 @@ def examine() -> Iterator[Finding]:
                 name,
                 f"installed from conda-forge on first use, or now with `hullward doctor --install {name}`",
             )
+    if programs.is_installed("lammps-mpi"):
+        yield OK, "lammps-mpi", str(programs.prefix("lammps-mpi"))
     for key in ("pw_command", "mpi_command", "lammps_command", "vasp_command"):
         if line := getattr(settings, key):
             yield _command(key, line)

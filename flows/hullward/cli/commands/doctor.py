@@ -7,7 +7,7 @@ import click
 @click.option(
     "--install",
     multiple=True,
-    type=click.Choice(["mongodb", "qe", "lammps", "mlip"]),
+    type=click.Choice(["mongodb", "qe", "lammps", "lammps-mpi", "mlip"]),
     help="Install this program from conda-forge now.",
 )
 def command(install: tuple[str, ...]) -> None:

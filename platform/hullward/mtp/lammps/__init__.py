@@ -1,0 +1,1 @@
+"""Our kernel as a pair style of LAMMPS."""
