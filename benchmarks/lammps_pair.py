@@ -2,8 +2,8 @@
 
 python benchmarks/lammps_pair.py [POTENTIAL.mtp [STEPS]]
 
-4,000 atoms on an fcc lattice at 800 K and zero pressure, on one rank and on two. The time is that of all ranks and
-of the processes that they start, and leaves out the start-up.
+4,000 atoms on an fcc lattice at 800 K and zero pressure, on one rank and on two. The time is that of
+all ranks and of the processes that they start, and leaves out the start-up.
 """
 
 import subprocess
@@ -50,7 +50,7 @@ def run(folder, pair, ranks, steps):
     launcher = [] if ranks == 1 else [binaries / "mpirun", *MPI, "-n", str(ranks)]
     (folder / "in").write_text(SCRIPT.format(pair=pair, steps=steps))
     (folder / "seconds").unlink(missing_ok=True)
-    subprocess.run([*launcher, binaries / "lmp", "-in", "in", "-screen", "none"], cwd=folder, check=True)
+    subprocess.run([*launcher, binaries / "lmp", "-in", "in"], cwd=folder, check=True, stdout=subprocess.PIPE)
     before, after = np.loadtxt(folder / "seconds").reshape(2, ranks).sum(axis=1)
     return (after - before) / steps, np.loadtxt(folder / "end", skiprows=9)
 
@@ -69,10 +69,11 @@ def main(path=Path(__file__).parents[1] / "examples/aluminium/potential.mtp", st
         pairs = potential.lammps_input("potential.mtp"), fast_input(potential, "potential.mtp", "bridge.py")
         for ranks in (1, 2):
             (slow, theirs), (fast, ours) = (run(folder, pair, ranks, int(steps)) for pair in pairs)
+            moved, apart = (np.abs(ours - other).max() for other in (atoms.positions, theirs))
             print(
-                f"{ranks} rank(s): mlip {slow / len(atoms) * 1e6:.1f}, ours {fast / len(atoms) * 1e6:.2f} µs per "
-                f"atom and step: {slow / fast:.1f} times. After {steps} steps the atoms have moved by up to "
-                f"{np.abs(ours - atoms.positions).max():.2f} Å, and differ by {np.abs(ours - theirs).max():.1e} Å",
+                f"{ranks} rank(s): mlip {slow / len(atoms) * 1e6:.1f}, ours {fast / len(atoms) * 1e6:.2f} µs "
+                f"per atom and step: {slow / fast:.1f} times. After {steps} steps the atoms have moved by up "
+                f"to {moved:.2f} Å, and differ by {apart:.1e} Å",
                 flush=True,
             )
 

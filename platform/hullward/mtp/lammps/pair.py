@@ -5,7 +5,7 @@ hullward. So each MPI rank starts hullward's Python as a second process, and pas
 neighbours through shared memory. One waits while the other works, so a rank still takes one core.
 """
 
-# ruff: noqa: E402, PTH (the search path must be right before anything else is imported)
+# ruff: noqa: E402, PTH112, PTH120 (the search path must be right before anything else is imported)
 import os
 import sys
 
