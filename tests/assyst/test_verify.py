@@ -119,8 +119,10 @@ def test_each_use_gets_a_verdict_and_what_did_not_run_is_never_fit():
         "Lattice constants and moduli": "not tested",
         "Phase stability": "not tested",
         "Vibrations": "fit",
+        "Elastic shear": "not tested",
         "Point defects": "not fit",
         "Surfaces and boundaries": "partly tested",
+        "Stacking faults": "not tested",
         "Solid solutions": "not fit",
         "Molecular dynamics": "not fit",
     }

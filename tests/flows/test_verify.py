@@ -56,7 +56,7 @@ def test_an_engine_against_itself_has_no_error_and_ases_numbers(db, cli, tmp_pat
     assert "Left out Cu8Au P1: over the cap" in cli(*command).output
 
     summary, rows = json.loads((tmp_path / "summary.json").read_text()), read_rows(tmp_path)
-    assert len(summary["errors"]) == 14 and summary["over_the_cap"]["boundaries"]
+    assert len(summary["errors"]) == 17 and summary["over_the_cap"]["boundaries"]
     for error in summary["errors"].values():
         assert error["compared"] and not error["failed"] and error["max"] < 0.5, error
     assert summary["checks"] == {"repulsion": {"run": 7, "passed": 7}, "dynamics": {"run": 3, "passed": 3}}

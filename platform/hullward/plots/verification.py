@@ -30,6 +30,8 @@ _PARITY = {
     "solution": ("Solid solutions", "meV/atom", 1000),
     "volume": ("Volumes", "Å³/atom", 1),
     "bulk modulus": ("Bulk moduli", "GPa", 1),
+    "elastic constant": ("Elastic constants", "GPa", 1),
+    "stacking fault": ("Stacking faults", "meV/Å²", 1000),
 }
 _MOST_PHASES = 36
 

@@ -63,8 +63,8 @@ def verify_options(function: Callable[..., None]) -> Callable[..., None]:
         "--parts",
         multiple=True,
         metavar="PART...",
-        help="bulk, curves, hulls, phonons, defects, surfaces, boundaries, sqs, repulsion, dynamics.  "
-        "[default: all]",
+        help="bulk, curves, hulls, phonons, elastic, defects, surfaces, boundaries, faults, sqs, repulsion, "
+        "dynamics.  [default: all]",
     )
     @click.option(
         "--phases",

@@ -7,7 +7,7 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward.assyst.settings import Scope
-from hullward.assyst.verify import bulk, defects, stability
+from hullward.assyst.verify import bulk, defects, mechanics, stability
 from hullward.assyst.verify.bench import Answer, Bench, Case, Part, Side, answers_of
 from hullward.assyst.verify.phases import Start, became_another
 from hullward.engines import Engine
@@ -19,9 +19,11 @@ PARTS: dict[str, type[Part]] = {
     "curves": bulk.Curves,
     "hulls": bulk.Hulls,
     "phonons": bulk.Phonons,
+    "elastic": mechanics.Elastic,
     "defects": defects.PointDefects,
     "surfaces": defects.Surfaces,
     "boundaries": defects.Boundaries,
+    "faults": mechanics.Faults,
     "sqs": defects.Solutions,
     "repulsion": stability.Repulsion,
     "dynamics": stability.Dynamics,

@@ -35,9 +35,12 @@ QUANTITIES = {
     "curve": Quantity("Energy–volume curves", "eV/atom", "meV/atom"),
     "formation energy": Quantity("Formation energies", "eV/atom", "meV/atom"),
     "phonons": Quantity("Phonon frequencies", "THz", "THz"),
+    "elastic constant": Quantity("Elastic constants Cij", "GPa", "GPa"),
+    "shear modulus": Quantity("Shear modulus G", "GPa", "%"),
     "point defect": Quantity("Point defects", "eV", "meV", "146"),
     "surface": Quantity("Surfaces", "eV/Å²", "meV/Å²", "4"),
     "boundary": Quantity("Grain boundaries", "eV/Å²", "meV/Å²", "0.9"),
+    "stacking fault": Quantity("Stacking faults", "eV/Å²", "meV/Å²"),
     "solution": Quantity("Solid solutions (SQS)", "eV/atom", "meV/atom", "5 to 10"),
     "dimer force": Quantity("Forces on squeezed dimers", "eV/Å", "eV/Å"),
 }
@@ -49,8 +52,10 @@ USES: dict[str, dict[str, float | None]] = {
     "Lattice constants and moduli": {"lattice constant": 1, "volume": 3, "bulk modulus": 10},
     "Phase stability": {"height": 10, "formation energy": 10},
     "Vibrations": {"phonons": 0.3},
+    "Elastic shear": {"shear modulus": 15},
     "Point defects": {"point defect": 150},
     "Surfaces and boundaries": {"surface": 4, "boundary": 4},
+    "Stacking faults": {"stacking fault": 1},
     "Solid solutions": {"solution": 10},
     "Molecular dynamics": {"repulsion": None, "dynamics": None, "phonons": 0.3},
 }
