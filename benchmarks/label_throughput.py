@@ -107,7 +107,7 @@ def atomate2(frames):
     from pymatgen.core import Structure
 
     from hullward.db.connection import database
-    from hullward.flows.run import job_store
+    from hullward.flows.launch.job_store import job_store
 
     @dataclass
     class StaticMaker(AseRelaxMaker):

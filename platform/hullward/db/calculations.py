@@ -90,12 +90,6 @@ def is_coarse(method: Method) -> bool:
     return sparse or RELAXATION_LIMITS["coarse"].items() <= settings.items()
 
 
-def coarse_methods() -> list[str]:
-    """The ids of those that are stored."""
-    stored = store.collection(Method).distinct("_id")
-    return [method for method in stored if is_coarse(store.load(Method, method))]
-
-
 def save_work(engines: Iterable[Engine], calculations: Iterable[Calculation]) -> str:
     """Store a list of calculations with the engines of their methods. Returns its id."""
     specs = {save_engine(engine): engine.spec for engine in engines}

@@ -12,7 +12,7 @@ from pymongo.errors import BulkWriteError, OperationFailure
 
 from hullward.db.connection import database, explain
 from hullward.errors import DatabaseError
-from hullward.schemas import Record, Row, content_id
+from hullward.schemas import DOCUMENTS, Record, Row, content_id
 from hullward.schemas.arrays import ArrayFiles
 from hullward.schemas.base import now
 
@@ -27,6 +27,11 @@ Arrays = Mapping[str, np.ndarray]
 def collection(kind: type[Record]) -> Collection:
     """The pymongo collection of a document class."""
     return database()[kind._get_collection_name()]
+
+
+def counts() -> dict[str, int]:
+    """The number of records in each of our collections, by its name."""
+    return {each.name: each.count_documents({}, hint="_id_") for each in map(collection, DOCUMENTS)}
 
 
 def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:

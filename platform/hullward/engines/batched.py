@@ -11,8 +11,9 @@ from ase import Atoms
 from hullward.crystals import relaxation
 from hullward.crystals.batches import Cells, batches
 from hullward.crystals.forces import Evaluations
-from hullward.engines.base import CalculationError, PotentialEngine, Result, Task
+from hullward.engines.base import PotentialEngine
 from hullward.engines.processes import usable_cores
+from hullward.engines.results import CalculationError, Result, Task
 from hullward.errors import InputError
 from hullward.threads import threaded_map
 

@@ -19,7 +19,7 @@ from hullward.db.structures import CHEMISTRY, site_document
 from hullward.engines import make_engine
 from hullward.errors import InputError, ScaleError
 from hullward.flows.hull import check_scale
-from hullward.flows.hull_maker import HullMaker
+from hullward.flows.hull.maker import HullMaker
 from hullward.flows.label import LabelMaker
 from hullward.flows.run import run_flow
 from hullward.schemas import Label, Method, Reference

@@ -34,7 +34,7 @@ def status() -> None:
     """Say where the database is and what it holds. Starts nothing."""
     from hullward.db import server, store
     from hullward.db.connection import database, describe
-    from hullward.schemas import DOCUMENTS, Schema
+    from hullward.schemas import Schema
     from hullward.settings import load_settings
 
     settings = load_settings()
@@ -51,9 +51,8 @@ def status() -> None:
         f"MongoDB {opened.client.server_info()['version']}, database {opened.name!r}, "
         f"schema version {version}"
     )
-    for kind in DOCUMENTS:
-        stored = store.collection(kind)
-        click.echo(f"{stored.count_documents({}, hint='_id_'):>12,}  {stored.name}")
+    for name, count in store.counts().items():
+        click.echo(f"{count:>12,}  {name}")
 
 
 @command.command()

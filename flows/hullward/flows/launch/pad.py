@@ -16,7 +16,7 @@ from pymongo.errors import PyMongoError
 
 from hullward.db.claims import this_process
 from hullward.db.connection import TIMEOUT_MS, database, secret_uri
-from hullward.flows.run import is_atomate2, job_store
+from hullward.flows.launch.job_store import is_atomate2, job_store
 from hullward.progress import log
 from hullward.settings import load_settings
 

@@ -13,8 +13,8 @@ from hullward.db.connection import patiently
 from hullward.errors import HullwardError
 from hullward.flows.inputs import store_carried
 from hullward.flows.launch import recovery
+from hullward.flows.launch.job_store import resolve
 from hullward.flows.launch.pad import launchpad, to_workflow
-from hullward.flows.run import resolve
 
 
 def submit(flow: Flow | Job) -> int:

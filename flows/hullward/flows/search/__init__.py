@@ -23,7 +23,7 @@ from hullward.flows.hull import check_scale
 from hullward.flows.inputs import Structures, carried, given_structures
 from hullward.flows.label import LabelMaker
 from hullward.flows.outputs import Output
-from hullward.flows.search_report import write_report
+from hullward.flows.search.report import write_report
 from hullward.flows.validate import ValidateMaker, ValidationOutput
 from hullward.flows.validate_plan import check_zero
 from hullward.schemas.studies.searches import Exploration, Explored, Found, Search, SearchPlan
