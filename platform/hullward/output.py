@@ -5,7 +5,6 @@ file that still has that checksum, and that the run does not read, is ever repla
 """
 
 import fcntl
-import hashlib
 import itertools
 import json
 import os
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hullward.errors import InputError
-from hullward.files import write_atomically
+from hullward.files import checksum, write_atomically
 from hullward.progress import log
 
 RECORD = ".hullward.json"
@@ -100,18 +99,18 @@ class Output:
                 (self.folder / name).unlink()
         for name, file in new.items():
             place, target = self.names[name], self.folder / self.names[name]
-            checksum, written = _checksum(file), self._record.get(place)
+            digest, written = _checksum(file), self._record.get(place)
             if place != name:
                 why = "is an input of this run, or is not as hullward wrote it"
                 log.warning("%s %s. It is kept, and the new one is %s", self.folder / name, why, target)
-            if _checksum(target) != checksum:
+            if _checksum(target) != digest:
                 if self._is_earlier(place):
                     self._move_aside(place, _beside(f"{EARLIER}/{place}", "old"))
                 elif written and written.study not in ("", self._study) and self._is_ours(place):
                     self._record[self._move_aside(place, _beside(place, written.study))] = written
                 target.parent.mkdir(parents=True, exist_ok=True)
                 file.replace(target)
-            self._record[place] = _Written(checksum or "", self._study)
+            self._record[place] = _Written(digest or "", self._study)
         _save(self.folder, self._record, ())
 
 
@@ -204,10 +203,7 @@ def _among(file: Path, others: Iterable[Path]) -> bool:
 
 
 def _checksum(file: Path) -> str | None:
-    if not _is_plain(file) or not os.access(file, os.R_OK):
-        return None
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+    return checksum(file) if _is_plain(file) and os.access(file, os.R_OK) else None
 
 
 def _same_content(file: Path, new: Path) -> bool:

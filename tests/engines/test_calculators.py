@@ -12,7 +12,7 @@ from ase.calculators.fd import calculate_numerical_stress
 from ase.units import GPa
 
 from hullward.engines import make_engine
-from hullward.errors import ProgramError
+from hullward.errors import InputError, ProgramError
 
 
 class Probe(Calculator):
@@ -144,3 +144,17 @@ def test_a_force_field_that_divides_by_a_signed_volume_gives_the_right_stress(mo
     atoms.calc = EMT()
     assert result.stress == pytest.approx(calculate_numerical_stress(atoms), abs=1e-6)
     assert result.forces == pytest.approx(atoms.get_forces())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("foundation", {"files": 3}),
+        ("mtp", {"files": [None]}),
+        ("lammps", {"order": {"Al": 1}}),
+        ("ase", {"calculator": "emt", "max_steps": 10**20}),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_named(name, options):
+    with pytest.raises(InputError, match=f"option {list(options)[-1]}"):
+        make_engine(name, ["Al"], **options)

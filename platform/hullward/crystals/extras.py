@@ -10,6 +10,7 @@ from ase import Atoms
 from hullward.errors import InputError
 
 _LARGEST = 10**6  # of a charge or a multiplicity
+_KEYS = {"charge": ("charge", "total_charge"), "spin": ("spin", "total_spin", "spin_multiplicity")}
 
 
 def extras(atoms: Atoms) -> dict[str, Any]:
@@ -32,14 +33,19 @@ def extras(atoms: Atoms) -> dict[str, Any]:
     return found
 
 
-def _number(info: Mapping[str, Any], key: str) -> float:
-    try:
-        value = float(0 if info.get(key) is None else info[key])
-    except (TypeError, ValueError):
-        value = math.nan
-    if not abs(value) < _LARGEST:
-        raise InputError(f"the {key} must be one finite number, not {str(info[key])[:40]!r}")
-    return value
+def _number(info: Mapping[str, Any], quantity: str) -> float:
+    stated = {}
+    for key in _KEYS[quantity]:
+        if info.get(key) is not None:
+            try:
+                stated[key] = float(info[key])
+            except (TypeError, ValueError):
+                stated[key] = math.nan
+            if not abs(stated[key]) < _LARGEST:
+                raise InputError(f"the {key} must be one finite number, not {str(info[key])[:40]!r}")
+    if len(set(stated.values())) > 1:
+        raise InputError(f"its {' and '.join(stated)} differ")
+    return next(iter(stated.values()), 0.0)
 
 
 def apply_extras(atoms: Atoms, stated: Mapping[str, Any]) -> None:
@@ -108,3 +114,9 @@ def departures(atoms: Atoms) -> list[str]:
 def is_ordinary(atoms: Atoms) -> bool:
     """Whether this is a neutral, periodic crystal that is free to choose its spin."""
     return not departures(atoms)
+
+
+def require_ordinary(atoms: Atoms, name: str) -> None:
+    """Raise an error that names the structure, unless its energy may enter a hull."""
+    if unusual := departures(atoms):
+        raise InputError(f"{name} is no neutral, periodic crystal, so no hull holds it: {', '.join(unusual)}")

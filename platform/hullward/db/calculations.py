@@ -12,13 +12,15 @@ from hullward.db import store
 from hullward.db.structures import CHEMISTRY, load_structures, origin_document, structure_document, to_atoms
 from hullward.engines import RELAXATIONS, CalculationError, Engine, Result, Task, load_engine
 from hullward.engines.base import RELAXATION_LIMITS
-from hullward.engines.workers import Outcome, unpack_steps
+from hullward.engines.workers import Outcome, Request, Workers, unpack_steps
 from hullward.errors import InputError
 from hullward.schemas import Label, Method, Origin, Structure, content_id
 from hullward.schemas.base import now
 from hullward.schemas.labels import Work
 
 _COARSE_SPACING = 0.5  # 1/Å, of the k-points in the DFT engines' coarse presets
+_REPEATED = 3  # labels that are computed again when a calculator's code has changed
+_SAME = 1e-4  # eV/atom: above the noise of single precision
 
 Document = dict[str, Any]
 # The labels of neutral, periodic crystals, as a query.
@@ -56,8 +58,47 @@ def save_method(
 
 
 def save_engine(engine: Engine) -> str:
-    """Store an engine's method, and return its id."""
-    return save_method(engine.name, engine.method, engine.scale, engine.off_scale)
+    """Store an engine's method, and return its id. It is refused if its code now gives other results."""
+    method = save_method(engine.name, engine.method, engine.scale, engine.off_scale)
+    if code := engine.code:
+        known = next(store.stream(Method, [method], ["code"])).get("code", [])
+        if code not in known:
+            if known:
+                _repeat_some(engine, method)
+            store.collection(Method).update_one({"_id": method}, {"$addToSet": {"code": code}})
+    return method
+
+
+def _repeat_some(engine: Engine, method: str) -> None:
+    """Raise an error unless the engine still gives the method's smallest labels with the most elements.
+
+    The code is not part of the id, since an edited comment or an upgrade would then repeat every label.
+    """
+    stages: list[Document] = [
+        {"$match": {"method": method, "status": "done", "task": "static"}},
+        {"$project": {"structure": 1, "nsites": 1, "kinds": {"$size": "$elements"}}},
+        {"$sort": {"kinds": -1, "nsites": 1, "_id": 1}},
+        {"$limit": _REPEATED},
+    ]
+    chosen = [label["_id"] for label in store.collection(Label).aggregate(stages)]
+    # In a new process, as this one may have imported the code before it changed.
+    with Workers([engine], 1, math.inf) as worker:
+        for label in store.stream(Label, chosen):
+            worker.submit([Request("", engine, next(load_structures([label["structure"]])), "static")])
+            while not (outcomes := worker.collect()):
+                pass
+            if isinstance(result := outcomes[0].result, CalculationError):
+                raise InputError(f"the code of {engine.title} has changed, and now fails: {result.message}")
+            if abs(result.energy - label["energy"]) > _SAME * label["nsites"] or not all(
+                np.allclose(getattr(result, key), label[key], rtol=_SAME, atol=10 * _SAME)
+                for key in ("forces", "stress")
+                if key in label
+            ):
+                raise InputError(
+                    f"the code of {engine.title} has changed, and no longer gives its stored label of "
+                    f"{label['formula']}. To compute its labels anew, give it another revision, as with the "
+                    "option `set` revision=2"
+                )
 
 
 def find_method(name: str) -> Method:

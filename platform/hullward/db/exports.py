@@ -17,6 +17,7 @@ from ase.stress import voigt_6_to_full_3x3_stress
 from hullward.db import names, store
 from hullward.db.calculations import Document, find_method, labelled_atoms
 from hullward.db.datasets import dataset_members
+from hullward.db.entries import retracted
 from hullward.db.structures import structure_id
 from hullward.errors import InputError
 from hullward.files import replacing, write_atomically
@@ -37,6 +38,8 @@ def select_labels(
         query["elements"] = {"$not": {"$elemMatch": {"$nin": list(elements)}}}
     if method:
         query["method"] = find_method(method).id
+    elif not dataset:
+        query["method"] = {"$nin": list(retracted())}
     if dataset:
         counts = dict(zip(*dataset_members(names.resolve(Dataset, dataset)), strict=True))
         queries = [query | {"_id": {"$in": batch}} for batch in store.batches(counts)]

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from hullward.engines.base import KINDS, RELAXATION_LIMITS, Engine
@@ -53,10 +54,14 @@ def make_engine(
     presets = [*RELAXATION_LIMITS, *kind.extra_presets]
     if preset not in presets:
         raise InputError(f"{kind.name} has no preset {preset!r}; choose from {', '.join(presets)}")
-    known = [field.name for field in dataclasses.fields(kind)]
-    for option in options.keys() - set(known):
-        nearest = difflib.get_close_matches(option, known, n=1, cutoff=0)[0]
-        raise InputError(f"{kind.name} has no option {option!r}; the nearest is {nearest!r}")
+    known = {field.name: field.type for field in dataclasses.fields(kind)}
+    for option, value in options.items():
+        if option not in known:
+            nearest = difflib.get_close_matches(option, known, n=1, cutoff=0)[0]
+            raise InputError(f"{kind.name} has no option {option!r}; the nearest is {nearest!r}")
+        words = value if isinstance(value, list | tuple) else [value]
+        if known[option] == list[str] and not all(isinstance(word, str | Path) for word in words):
+            raise InputError(f"the {kind.name} option {option} takes a text or a list of them, not {value!r}")
     symbols = sorted(set(elements))
     engine = kind.for_elements(symbols, preset, **options)
     engine.check(symbols)

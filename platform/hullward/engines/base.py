@@ -58,7 +58,7 @@ class Engine(ABC):
     def _require_positive(self, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < np.inf:
+            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
                 raise InputError(f"the {self.name} option {name} must be a positive number, not {value!r}")
 
     @classmethod
@@ -117,6 +117,11 @@ class Engine(ABC):
         """The identity of the labels: two engines with equal methods give interchangeable results."""
         limits = {name: float(getattr(self, name)) for name in ("max_force", "max_stress", "max_gain")}
         return self.physics() | limits
+
+    @property
+    def code(self) -> str:
+        """A fingerprint of code that `method` knows by name only; empty if there is none in this process."""
+        return ""
 
     @property
     def spec(self) -> dict[str, Any]:

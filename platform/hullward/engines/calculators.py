@@ -2,10 +2,12 @@
 
 import json
 import pkgutil
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,8 +15,10 @@ from ase import Atoms
 from ase.calculators.calculator import get_calculator_class
 from ase.stress import full_3x3_to_voigt_6_stress
 
+from hullward.crystals.extras import extras
 from hullward.engines.arguments import find_models, map_texts, model_digest
 from hullward.engines.base import PotentialEngine
+from hullward.engines.digests import file_digest
 from hullward.engines.processes import scratch_folder
 from hullward.engines.results import Result
 from hullward.errors import InputError, ProgramError
@@ -26,7 +30,8 @@ class Calculator(PotentialEngine):
 
     A file or folder that an argument names counts by its content. `digests` holds those hashes, by the
     argument's name if it is just that path, and otherwise by the path. `members` lists the files that count
-    in a folder, if not all do. The calculator gets each structure with all that it states.
+    in a folder, if not all do. The calculator gets each structure with all that it states. A `revision`
+    starts a new method, for a calculator whose code has changed.
     """
 
     name: ClassVar[str] = "ase"
@@ -36,6 +41,7 @@ class Calculator(PotentialEngine):
     arguments: dict[str, Any] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     members: dict[str, list[str]] = field(default_factory=dict)
+    revision: int | str = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,7 +63,7 @@ class Calculator(PotentialEngine):
         names = {value: key for key, value in plain.items() if isinstance(value, str)}
         digests = {names.get(path, path): model_digest(path, files) for path, files in models.items()}
         members = {path: files for path, files in models.items() if files}
-        return cls._from_preset(preset, {"arguments": plain, "digests": digests, "members": members}, options)
+        return cls._from_preset(preset, options, {"arguments": plain, "digests": digests, "members": members})
 
     @property
     def title(self) -> str:
@@ -77,7 +83,17 @@ class Calculator(PotentialEngine):
             return text
 
         arguments = map_texts(self.arguments, by_content)
-        return {"calculator": self.calculator, "arguments": arguments, "scale": self.energy_scale}
+        revision = {"revision": str(self.revision)} if self.revision else {}
+        return {"calculator": self.calculator, "arguments": arguments, "scale": self.energy_scale} | revision
+
+    @property
+    def code(self) -> str:
+        """The release of the calculator's package, and a hash of the module that `calculator` names."""
+        if "_instance" not in self.__dict__:
+            return ""
+        module = sys.modules.get(self.calculator.partition(":")[0]) if ":" in self.calculator else None
+        file = getattr(module, "__file__", None)
+        return self._program + (f" {file_digest(file)}" if file and Path(file).is_file() else "")
 
     def _check_models(self) -> None:
         for path, digest in self._models.items():
@@ -129,7 +145,7 @@ class Calculator(PotentialEngine):
         if given.cell.handedness < 0:
             given.cell = -given.cell.array
         # ASE reuses its last results for a structure that differs only in these.
-        state = [atoms.info.get(key) for key in ("charge", "spin")]
+        state = list(map(extras(atoms).get, ("charge", "spin")))
         if state != self.__dict__.setdefault("state", state):
             self.__dict__["state"], calculator.atoms, calculator.results = state, None, {}
         stress = _stress(calculator, given)

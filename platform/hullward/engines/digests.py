@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from hullward.errors import InputError, ProgramError
+from hullward.files import checksum
 
 MAX_FILES = 10_000
 
@@ -16,8 +17,7 @@ def file_digest(path: str | Path) -> str:
         if path.is_dir():
             listing = "".join(f"{file.relative_to(path)}\0{file_digest(file)}\n" for file in _members(path))
             return hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()[:16]
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return checksum(path)[:16]
     except OSError as error:
         raise ProgramError(f"cannot read the potential {path}: {error.strerror}") from None
 

@@ -232,7 +232,7 @@ class Workers:
 
     def __init__(self, engines: Iterable[Engine], count: int, timeout: float) -> None:
         inherited = dict(os.environ), list(sys.path), Path().stat().st_ino, load_settings()
-        purpose = {repr(engine.physics()) for engine in engines}, inherited
+        purpose = {(repr(engine.physics()), engine.code) for engine in engines}, inherited
         self._workers: list[_Worker] = []
         for worker in _idle[os.getpid()].take():
             if worker.reusable and worker.purpose == purpose and len(self._workers) < count:

@@ -28,6 +28,8 @@ class Method(Record):
     credit = StringField()
     # By element, for imported calculations: what their files have stated so far.
     pseudopotentials = DictField(default=None)
+    # For a calculator: the fingerprints of its code that are known to give its labels.
+    code = ListField(StringField(), default=None)
 
     meta = {"collection": "methods", "indexes": ["name"]}
 

@@ -300,3 +300,11 @@ def test_names_stay_text():
     hull = section(["Al", "Mg"], [Entry("AlMg", -0.3, "label", "</script><b>$x^$")])
     assert "<b>" not in hull_widget(hull, hull, "<b>").rpartition("Plotly.newPlot(")[2]
     hull_figure(hull, hull, "$^$").draw_without_rendering()
+
+
+def test_a_charged_cell_enters_no_overlay(db, cli, tmp_path):
+    charged = Atoms("AlNi", scaled_positions=[[0, 0, 0], [0.5] * 3], cell=[2.9] * 3, pbc=True)
+    charged.info["charge"] = 1
+    ase.io.write(file := tmp_path / "charged.extxyz", charged)
+    options = ("--calculator", "emt", "--structures", file, "--out", tmp_path)
+    assert "no neutral, periodic crystal" in cli("hull", "Al-Ni", *options, fails=True).output

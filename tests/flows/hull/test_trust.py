@@ -167,3 +167,12 @@ def test_the_maker_stores_a_hull_that_a_query_can_filter(db):
     store_table("mine", 0.0)
     with_labels, without = (run_flow(HullMaker(labels=flag).make("Sr-Ti-O")) for flag in (True, False))
     assert len(with_labels.phases()) == len(without.phases()) + 1
+
+
+def test_a_retracted_method_is_exported_only_by_name(db, cli, alloys, tmp_path):
+    for seed, name in enumerate(("wrong", "right")):
+        ase.io.write(tmp_path / f"{name}.extxyz", alloys(2 + seed, seed))
+        cli("import", tmp_path / f"{name}.extxyz", "--method", name)
+    retract("wrong")
+    assert "Wrote 3 " in cli("export", tmp_path / "all.extxyz").output
+    assert "Wrote 2 " in cli("export", tmp_path / "named.extxyz", "--method", "wrong").output

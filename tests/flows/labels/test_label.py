@@ -250,3 +250,30 @@ def test_a_kill_loses_only_the_calculation_in_flight_and_leaves_no_pw_x(db, cli,
     kept = db.labels.count_documents({"status": "done"})
     assert f"{3 - kept} computed, {kept} reused" in cli(*command, "--out", tmp_path / "out").output
     assert len(ase.io.read(tmp_path / "out/labels.extxyz", ":")) == db.labels.count_documents({}) == 3
+
+
+def test_an_edited_calculator_keeps_its_labels_only_while_it_gives_them(db, tmp_path, monkeypatch):
+    code = "from ase.calculators.lj import LennardJones\ndef make(): return LennardJones(sigma={})  # {}\n"
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("HULLWARD_CORES", "1")
+
+    def label(sigma, comment, **options):
+        (tmp_path / "edited.py").write_text(code.format(sigma, comment))
+        return label_structures(coppers(5), make_engine("ase", [], calculator="edited:make", **options))
+
+    first = label(2.5, "first")
+    assert label(2.5, "another comment").reused == 5
+    with pytest.raises(InputError, match="no longer gives its stored label of Cu"):
+        label(2.6, "a larger atom")
+    revised = label(2.6, "a larger atom", revision=2)
+    assert revised.computed == 5
+    assert revised.atoms()[0].get_potential_energy() < first.atoms()[0].get_potential_energy() - 0.1
+
+
+def test_a_charge_or_spin_counts_under_the_keys_of_other_programs(db):
+    keys = [{}, {"charge": 1}, {"total_charge": 1}, {"spin": 3}, {"total_spin": 3}, {"spin_multiplicity": 3}]
+    frames = coppers(1) * len(keys)
+    ids = save_structures(ase.Atoms(atoms, info=info) for atoms, info in zip(frames, keys, strict=True))
+    assert [ids.index(each) for each in ids] == [0, 1, 1, 3, 3, 3]
+    with pytest.raises(InputError, match="charge and total_charge differ"):
+        save_structures([ase.Atoms(frames[0], info={"charge": 0, "total_charge": 1})])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms
 from jobflow import Flow
 from pymatgen.core import Lattice, Molecule, Species, Structure
 
@@ -17,6 +18,8 @@ from hullward.engines import make_engine
 from hullward.errors import InputError
 from hullward.flows.inputs import carried, given_structures
 from hullward.flows.label import Labelled, LabelMaker
+from hullward.flows.launch.job_store import job_store, resolve
+from hullward.flows.launch.pad import launchpad
 from hullward.flows.launch.submit import submit, wait_for
 from hullward.flows.launch.worker import work
 from hullward.flows.run import run_flow
@@ -131,3 +134,25 @@ def test_all_that_a_pymatgen_structure_states_arrives():
 def test_what_is_no_structure_is_named(db, emt, given, message):
     with pytest.raises(InputError, match=message):
         run_flow(LabelMaker(engine=emt).make(given))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_jobflows_own_workflow_carries_structures_to_fireworks_own_rockets(db, emt, tmp_path, monkeypatch):
+    from fireworks.core.rocket_launcher import launch_rocket
+    from jobflow import SETTINGS
+    from jobflow.managers.fireworks import flow_to_workflow
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(SETTINGS, "JOB_STORE", job_store())
+    held = bulk("Cu", cubic=True)
+    held.rattle(0.05, seed=1)
+    held.set_constraint(FixAtoms([0]))
+    held.info["name"] = "2020-01-01"
+    relaxed = LabelMaker(engine=emt, task="positions").make([gold(), held])
+    again = LabelMaker(engine=emt).make([relaxed.output, gold(4.4)])
+    launchpad().add_wf(flow_to_workflow(Flow([relaxed, again])))
+    while launch_rocket(launchpad(), strm_lvl="ERROR"):
+        pass
+    run = resolve(again.output)
+    assert run.done == 3 and db.fireworks.distinct("state") == ["COMPLETED"]
+    assert run.atoms()[1].positions[0] == pytest.approx(held.positions[0])

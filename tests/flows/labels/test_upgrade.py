@@ -139,3 +139,20 @@ def test_every_label_that_the_release_computed_rightly_stays_as_it_was(stored_by
         Method.objects.scalar("id")
     )
     assert Work.objects.count() > 10
+
+
+def test_misread_hybrids_are_withdrawn_and_their_files_give_the_right_energy(db, upgrade, cli, shared):
+    functionals = {
+        "PBE": "1 4 3 4 0 0 0",
+        "SCAN": "0 0 0 0 0 263",
+        "PBE0": "6 4 8 4 0",
+        "HSE": "1 4 12 4 0",
+    }
+    for name, numbers in functionals.items():
+        method = save_method("import", {"name": "qe", "functional": numbers}, None)
+        stored_label(db, bulk("Kr"), method, energy=-481.0, replica="-481.0", version=name)
+    upgrade()
+    assert sorted(db.labels.distinct("version", {"failure.cause": "outdated"})) == ["HSE", "PBE0"]
+    cli("import", shared / "user-files/pw-hybrid-energy/Kr.out")
+    energies = db.labels.distinct("energy", {"status": "done", "version": {"$nin": ["PBE", "SCAN"]}})
+    assert energies == pytest.approx([-504.032], abs=1e-3)

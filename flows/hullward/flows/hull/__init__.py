@@ -6,6 +6,7 @@ from typing import Any
 
 from ase import Atoms
 
+from hullward.crystals.extras import require_ordinary
 from hullward.crystals.formulas import conventional_formula
 from hullward.db.calculations import Calculation, find_labels, method_id
 from hullward.db.structures import load_structures, save_structures
@@ -44,6 +45,8 @@ def engine_hull(below: Section, engine: Engine, extra: Sequence[Atoms], ceiling:
     from hullward.crystals.ground_states import ground_state
     from hullward.flows.label import LabelMaker
 
+    for atoms in extra:
+        require_ordinary(atoms, atoms.info.get("source", formula_of(atoms)))
     check_scale(engine, below.elements)
     zeros, method = None if engine.is_dft else fixed_zeros(engine.scale), method_id(engine)
     inside = [atoms for atoms in extra if atoms.symbols.species() <= set(below.elements)]

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import re
 import warnings
 import zipfile
 from typing import Any
@@ -15,24 +16,9 @@ from hullward.schemas.migrations import Stored
 
 Document = dict[str, Any]
 # In version 1, VASP's POTCARs for these differed from the Materials Project's outside the preset `mp`.
-_OTHER_POTCARS = [
-    "Be",
-    "Bi",
-    "Cu",
-    "Eu",
-    "Fe",
-    "Gd",
-    "Mg",
-    "Mo",
-    "Nb",
-    "Ni",
-    "Os",
-    "Re",
-    "Ti",
-    "V",
-    "W",
-    "Yb",
-]
+_OTHER_POTCARS = re.findall(r"\w+", "Be Bi Cu Eu Fe Gd Mg Mo Nb Ni Os Re Ti V W Yb")
+# pw.x numbers the parts of a functional. It has exact exchange with these first or third numbers.
+_HYBRID = r"^([45679] |\d+ \d+ (8|12|20) )"
 
 
 def migrate(stored: Stored) -> None:
@@ -45,6 +31,9 @@ def migrate(stored: Stored) -> None:
     stored["labels"].update_many(killed, {"$set": {"failure.cause": "killed"}})
     _move_open_labels(stored)
     _withdraw_turned_grids(stored)
+    hybrids = {"engine": "import", "settings.functional": {"$regex": _HYBRID}}
+    misread = {"method": {"$in": stored["methods"].distinct("_id", hybrids)}, "status": "done"}
+    _withdraw(stored, misread, "its energy is from before exact exchange was on. Import its file again")
 
 
 def _list_work(stored: Stored) -> None:
