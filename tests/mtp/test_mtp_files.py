@@ -35,6 +35,8 @@ def test_lammps_gives_the_same_numbers(fitted, random_potential, triclinic, prog
     name = "pot.almtp" if level == 10 else "pot.mtp"
     atoms = triclinic * 2
     atoms.rattle(0.05, seed=0)
+    if level == 10:  # A pair deep in the repulsive core.
+        atoms.positions[1] = atoms.positions[0] + [0.6, 0.6, 0.4]
     atoms.wrap()
     potential.write(tmp_path / name)
     ase.io.write(tmp_path / "data", atoms, format="lammps-data", specorder=potential.elements)

@@ -239,8 +239,8 @@ def test_a_warm_fit_resumes_on_a_processor_that_rounds_otherwise(fitted, trainin
         raise KeyboardInterrupt
 
     def last_digit_off(*arguments):
-        found = guess(*arguments)
-        return replace(found, radial=np.nextafter(found.radial, 9))
+        found, core = guess(*arguments)
+        return replace(found, radial=np.nextafter(found.radial, 9)), core
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(fit, "errors_on", stop)

@@ -9,7 +9,7 @@ every such graph whose tensors' levels sum to no more than that.
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations, combinations_with_replacement, permutations, product
 from math import comb, prod
 
@@ -53,14 +53,25 @@ class Basis:
         """The number of radial functions f_μ."""
         return int(self.moments[:, 0].max()) + 1
 
-    @property
-    def level(self) -> int:
-        """The highest level of any function."""
+    @cached_property
+    def _levels(self) -> list[int]:
         levels = (2 + 4 * self.moments[:, 0] + self.moments[:, 1:].sum(axis=1)).tolist()
         levels += [0] * (self.n_nodes - len(levels))
         for a, b, _, out in self.products.tolist():
             levels[out] = levels[a] + levels[b]
-        return max(levels[node] for node in self.functions)
+        return [levels[node] for node in self.functions]
+
+    @property
+    def has_pair_term(self) -> bool:
+        """Whether the last function is the one that `with_pair_term` adds."""
+        *others, last = self._levels
+        added = others and self.functions[-1] == len(self.moments) - 1 and not self.moments[-1, 1:].any()
+        return bool(added and (last > max(others) or self.n_radial > _MAX_MU + 1))
+
+    @property
+    def level(self) -> int:
+        """The highest level of any function but the pair term."""
+        return max(self._levels[: len(self) - self.has_pair_term])
 
 
 @cache
@@ -73,6 +84,15 @@ def generate_basis(level: int) -> Basis:
     functions = [recipe.contract(graph) for graph in graphs]
     products = np.array(recipe.products, dtype=np.int64).reshape(-1, 4)
     return Basis(np.array([(mu, *powers) for mu, powers in recipe.moments]), products, np.array(functions))
+
+
+@cache
+def with_pair_term(basis: Basis) -> Basis:
+    """The basis with one more function: the plain sum of a radial function that no other one uses."""
+    count, products = len(basis.moments), basis.products.copy()
+    products[:, [0, 1, 3]] += products[:, [0, 1, 3]] >= count
+    functions = np.append(basis.functions + (basis.functions >= count), count)
+    return Basis(np.vstack([basis.moments, [basis.n_radial, *_SCALAR]]), products, functions)
 
 
 def _level(tensors: Iterable[Tensor]) -> int:

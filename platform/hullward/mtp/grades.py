@@ -27,12 +27,18 @@ from hullward.threads import side_by_side, thread_count, threaded_map
 _FLOOR = 1e-7
 _ROUNDING, _LEAST_SCALE = 1e-14, 1e-4
 _MAX_SWEEPS = 100  # Five to ten are usual.
+_GRADED_POLYNOMIALS = 8
 
 
 def equations(
-    potential: Potential, neighbours: Neighbours, species: np.ndarray, mode: GradeMode, size_power: int = 1
+    potential: Potential,
+    neighbours: Neighbours,
+    species: np.ndarray,
+    mode: GradeMode,
+    size_power: int = 1,
+    columns: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(n_atoms or n_cells, n_coefficients), in MLIP's order: radial, species, linear."""
+    """(n_atoms or n_cells, n_coefficients), in MLIP's order: radial, species, linear; or just `columns`."""
     model, rows = potential.model, np.zeros((len(species), potential.n_coefficients))
 
     def run(shard: Shard) -> None:
@@ -43,16 +49,15 @@ def equations(
     side_by_side(run, neighbours.shards)
     if potential.scaling != 1:
         rows[:, : potential.radial.size] *= potential.scaling
-    cells = neighbours.cells
+    cells, rows = neighbours.cells, rows if columns is None else rows.take(columns, axis=1)
     return rows if mode == "atom" else cells.sum(rows) / cells.sizes[:, None] ** (size_power / 2)
 
 
 def equation_grades(potential: Potential, neighbours: Neighbours, species: np.ndarray) -> np.ndarray:
     """The grade of each atom, or of each cell if the active set is of structures."""
     active = _active_set(potential)
-    return grade_rows(
-        equations(potential, neighbours, species, active.mode, active.size_power), active.inverse
-    )
+    rows = equations(potential, neighbours, species, active.mode, active.size_power, active.columns)
+    return grade_rows(rows, active.inverse)
 
 
 def cell_grades(potential: Potential, neighbours: Neighbours, species: np.ndarray) -> np.ndarray:
@@ -89,19 +94,29 @@ def build_active_set(
     """`source` gives the structures anew for each of a few sweeps, so they need not fit in memory."""
     check_mode(mode)
     first = next(iter(source()))
-    rows = equations(potential, Neighbours(first, potential.cutoff), first.species(potential.elements), mode)
+    neighbours, columns = Neighbours(first, potential.cutoff), _graded_columns(potential)
+    rows = equations(potential, neighbours, first.species(potential.elements), mode, 1, columns)
     scale = np.sqrt(np.mean(rows**2, axis=0))
     usual = np.median(scale[scale > _ROUNDING * scale.max()])
     # Symmetric structures leave some coefficients with only noise, and grades against that would lose
     # every digit.
     scale = np.where(scale > _ROUNDING * usual, np.maximum(scale, _LEAST_SCALE * usual), usual)
     maxvol = MaxVol(np.diag(_FLOOR * scale))
+    active = ActiveSet(maxvol.rows, maxvol.inverse, mode, 1, columns)
     for _ in progress(range(_MAX_SWEEPS), "Choosing the active set", total=np.inf, unit="sweep"):
-        if not maxvol.offer(*_candidates(potential, source, maxvol, mode, 1, THRESHOLD, threads)):
+        if not maxvol.offer(*_candidates(potential, source, maxvol, active, THRESHOLD, threads)):
             break
     else:
         log.warning("The active set has not settled, so some training structures have grades above 1.")
-    return ActiveSet(maxvol.rows, maxvol.inverse, mode)
+    return active._replace(rows=maxvol.rows, inverse=maxvol.inverse)
+
+
+def _graded_columns(potential: Potential) -> np.ndarray | None:
+    """The coefficients that a core adds are left out. They would multiply the cost of a grade."""
+    if not potential.basis.has_pair_term:
+        return None
+    radial = np.arange(potential.radial.size).reshape(potential.radial.shape)[:, :, :-1, :_GRADED_POLYNOMIALS]
+    return np.append(radial, np.arange(potential.radial.size, potential.n_coefficients))
 
 
 def select(
@@ -124,9 +139,7 @@ def select(
     for _ in range(_MAX_SWEEPS):
         if limit is not None and len(chosen) >= limit:
             break
-        rows, owners = _candidates(
-            potential, source, maxvol, active.mode, active.size_power, threshold, threads
-        )
+        rows, owners = _candidates(potential, source, maxvol, active, threshold, threads)
         room = None if limit is None else limit - len(chosen)
         if not (entered := maxvol.offer(rows, owners, threshold, chosen, room)):
             break
@@ -150,18 +163,17 @@ def _candidates(
     potential: Potential,
     source: Callable[[], Iterable[Cells]],
     maxvol: MaxVol,
-    mode: GradeMode,
-    size_power: int,
+    active: ActiveSet,
     threshold: float,
     threads: int | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One sweep: a bounded number of the equations with the highest grades, and the structure of each."""
-    keep = max(1000, 2 * potential.n_coefficients)
+    keep = max(1000, 2 * len(maxvol.rows))
 
     def run(cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        species = cells.species(potential.elements)
-        rows = equations(potential, Neighbours(cells, potential.cutoff), species, mode, size_power)
-        owners = np.repeat(np.arange(len(cells.sizes)), cells.sizes if mode == "atom" else 1)
+        neighbours, species = Neighbours(cells, potential.cutoff), cells.species(potential.elements)
+        rows = equations(potential, neighbours, species, active.mode, active.size_power, active.columns)
+        owners = np.repeat(np.arange(len(cells.sizes)), cells.sizes if active.mode == "atom" else 1)
         return rows, owners, grade_rows(rows, maxvol.inverse)
 
     def best(parts: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
@@ -169,9 +181,7 @@ def _candidates(
         top = np.argsort(-grades, kind="stable")[:keep]
         return rows[top], owners[top], grades[top]
 
-    parts: list[tuple[np.ndarray, ...]] = [
-        (np.empty((0, potential.n_coefficients)), np.empty(0, int), np.empty(0))
-    ]
+    parts: list[tuple[np.ndarray, ...]] = [(np.empty((0, len(maxvol.rows))), np.empty(0, int), np.empty(0))]
     # Equations a little below the threshold often pass it after a few swaps, and keeping them saves sweeps.
     seen, floor = 0, threshold / 2
     with threadpool_limits(1):

@@ -14,6 +14,7 @@ from hullward.crystals.batches import Cells
 from hullward.crystals.neighbours import Neighbours, Shard
 from hullward.errors import InputError
 from hullward.mtp.basis import Basis
+from hullward.mtp.files.writing import lammps_input, write_mtp
 from hullward.mtp.kernels import sites
 from hullward.mtp.kernels.moments import Model, lane_array, new_block
 from hullward.mtp.kernels.program import compile_basis
@@ -35,12 +36,14 @@ class ActiveSet(NamedTuple):
         rows: (n, n) gradients of energies by the n coefficients.
         inverse: (n, n) the inverse of `rows`.
         mode: whether an equation is one atom's energy, or a structure's divided by n_atoms^(size_power / 2).
+        columns: (n,) which of the potential's coefficients those are, if they are not all.
     """
 
     rows: np.ndarray
     inverse: np.ndarray
     mode: GradeMode = "atom"
     size_power: int = 1
+    columns: np.ndarray | None = None
 
 
 class Sites(NamedTuple):
@@ -155,24 +158,19 @@ class Potential:
 
     def write(self, path: str | Path) -> None:
         """Writes MLIP's format. A name ending in `.almtp` also gets the active set, as binary data."""
-        from hullward.mtp.files.mtp import write_mtp
-
         write_mtp(self, path)
 
     def lammps_input(self, path: str | Path) -> str:
         """The lines that load this potential into LAMMPS, once it is written to `path`."""
-        from hullward.mtp.files.mtp import lammps_input
-
         return lammps_input(self, path)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Everything but the report, as plain arrays for `numpy.savez` or the database."""
         arrays = {name: np.asarray(getattr(self, name)) for name in _STORED}
-        arrays |= {f"basis_{name}": array for name, array in vars(self.basis).items()}
+        arrays |= {f"basis_{name}": getattr(self.basis, name) for name in _BASIS}
         if self.active_set:
-            arrays |= {
-                f"active_{name}": np.asarray(value) for name, value in self.active_set._asdict().items()
-            }
+            fields = self.active_set._asdict().items()
+            arrays |= {f"active_{name}": np.asarray(value) for name, value in fields if value is not None}
         return arrays
 
     @classmethod
@@ -180,16 +178,16 @@ class Potential:
         def value(name: str) -> Any:
             return arrays[name] if arrays[name].ndim else arrays[name].item()
 
-        basis = Basis(arrays["basis_moments"], arrays["basis_products"], arrays["basis_functions"])
-        active = (
-            ActiveSet(*(value(f"active_{n}") for n in ActiveSet._fields)) if "active_rows" in arrays else None
-        )
+        basis = Basis(*(arrays[f"basis_{name}"] for name in _BASIS))
+        fields = {name: value(f"active_{name}") for name in ActiveSet._fields if f"active_{name}" in arrays}
+        active = ActiveSet(**fields) if fields else None
         stored = {name: value(name) for name in _STORED}
         stored["elements"] = tuple(arrays["elements"].tolist())
         return cls(basis=basis, active_set=active, **stored)
 
 
 _STORED = ("elements", "min_dist", "cutoff", "radial", "species_energies", "linear", "scaling")
+_BASIS = ("moments", "products", "functions")
 
 
 def check_elements(elements: tuple[str, ...]) -> None:

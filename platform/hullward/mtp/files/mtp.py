@@ -1,23 +1,18 @@
-"""MLIP's potential files: `.mtp`, and `.almtp`, which appends the active set."""
+"""Reading MLIP's potential files: `.mtp`, and `.almtp`, which appends the active set."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from ase.data import atomic_masses, atomic_numbers
 
 from hullward.errors import InputError
-from hullward.files import write_atomically
 from hullward.mtp.basis import Basis
+from hullward.mtp.files.writing import ACTIVE_SET, NAME_PREFIX, UNGRADED, WEIGHTS
 from hullward.mtp.potential import ActiveSet, Potential
 
 MAX_BYTES = 1 << 30
 _MAX_RANK, _MAX_NODES = 32, 500_000
-_ACTIVE_SET = b"#MVS_v1.1"
-# MLIP has no field for elements, but it keeps a potential's name when it saves it again.
-_NAME_PREFIX = "hullward_"
-_WEIGHTS = ("energy_weight", "force_weight", "stress_weight", "site_en_weight", "weight_scaling")
 
 
 def read_mtp(path: str | Path, elements: Sequence[str] | None = None) -> Potential:
@@ -25,7 +20,7 @@ def read_mtp(path: str | Path, elements: Sequence[str] | None = None) -> Potenti
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise InputError(f"It is larger than {MAX_BYTES >> 30} GiB, so it is no potential.")
-        text, marker, selection = Path(path).read_bytes().partition(_ACTIVE_SET)
+        text, marker, selection = Path(path).read_bytes().partition(ACTIVE_SET)
         return _parse(text.decode("utf-8-sig", errors="replace"), selection if marker else None, elements)
     except OSError as error:
         raise InputError(f"Cannot read the potential {path}: {error.strerror}.") from error
@@ -125,7 +120,7 @@ def _parse(text: str, selection: bytes | None, elements: Sequence[str] | None) -
 
 
 def _elements(name: str, given: Sequence[str] | None, n_species: int) -> tuple[str, ...]:
-    named = tuple(name.removeprefix(_NAME_PREFIX).split("_")) if name.startswith(_NAME_PREFIX) else ()
+    named = tuple(name.removeprefix(NAME_PREFIX).split("_")) if name.startswith(NAME_PREFIX) else ()
     elements = named if given is None else (given,) if isinstance(given, str) else tuple(given)
     if not elements:
         raise InputError(f"It does not name its {n_species} species. Give their elements, in order.")
@@ -164,82 +159,19 @@ def _parse_basis(fields: _Fields) -> Basis:
 def _parse_active_set(selection: bytes, columns: np.ndarray) -> ActiveSet | None:
     header, _, data = selection.partition(b"#")
     words, n = header.decode(errors="replace").split(), len(columns)
-    if tuple(words[::2]) != _WEIGHTS or not re.match(rb"\s*#[-\d\s]*#", data[16 * n * n :]):
+    if tuple(words[::2]) != WEIGHTS or not re.match(rb"\s*#[-\d\s]*#", data[16 * n * n :]):
         raise InputError(
             "Its active set is truncated or damaged. Cut the file before '#MVS' to go without it."
         )
-    energy, force, stress, site, power = _numbers("active set", " ".join(words[1::2]), len(_WEIGHTS))
+    energy, force, stress, site, power = _numbers("active set", " ".join(words[1::2]), len(WEIGHTS))
     if force or stress or bool(energy) == bool(site):
         # Grades from forces or from mixed equations are not supported, but the potential itself is fine.
         return None
     rows, transposed = np.frombuffer(data, "<f8", 2 * n * n).reshape(2, n, n)
     weight = energy + site
     mode = "atom" if site else "structure"
-    return ActiveSet(rows[:, columns] / weight, transposed.T[columns] * weight, mode, int(power))  # type: ignore[arg-type]
-
-
-def write_mtp(potential: Potential, path: str | Path) -> None:
-    data = _format(potential).encode()
-    if Path(path).suffix.lower() == ".almtp":
-        if (active := potential.active_set) is None:
-            raise InputError(f"The potential has no active set to put in {path}. Write an .mtp file.")
-        weights = int(active.mode == "structure"), 0, 0, int(active.mode == "atom"), active.size_power
-        header = "".join(f"\n{name} {weight}" for name, weight in zip(_WEIGHTS, weights, strict=True))
-        matrices = np.array([active.rows, active.inverse.T], dtype="<f8")
-        data += _ACTIVE_SET + f"{header}\n#".encode() + matrices.tobytes()
-        # MLIP goes on to list the structure behind each equation, where -1 stands for none.
-        data += b"\n#\n" + b"-1 -1\n" * len(active.rows) + b"#\n"
-    write_atomically(Path(path), data)
-
-
-def _braces(values: np.ndarray) -> str:
-    """Python's repr of a float reads back to the same bits."""
-    return repr(values.tolist()).replace("[", "{").replace("]", "}")
-
-
-def _format(potential: Potential) -> str:
-    basis = potential.basis
-    lines = [
-        "MTP",
-        "version = 1.1.0",
-        f"potential_name = {_NAME_PREFIX}{'_'.join(potential.elements)}",
-        f"scaling = {float(potential.scaling)!r}",
-        f"species_count = {len(potential.elements)}",
-        "potential_tag = ",
-        "radial_basis_type = RBChebyshev",
-        f"\tmin_dist = {float(potential.min_dist)!r}",
-        f"\tmax_dist = {float(potential.cutoff)!r}",
-        f"\tradial_basis_size = {potential.radial.shape[3]}",
-        f"\tradial_funcs_count = {basis.n_radial}",
-        "\tradial_coeffs",
-    ]
-    for a, b in np.ndindex(potential.radial.shape[:2]):
-        lines += [f"\t\t{a}-{b}", *(f"\t\t\t{_braces(row)}" for row in potential.radial[a, b])]
-    lines += [
-        f"alpha_moments_count = {basis.n_nodes}",
-        f"alpha_index_basic_count = {len(basis.moments)}",
-        f"alpha_index_basic = {_braces(basis.moments)}",
-        f"alpha_index_times_count = {len(basis.products)}",
-        f"alpha_index_times = {_braces(basis.products)}",
-        f"alpha_scalar_moments = {len(basis)}",
-        f"alpha_moment_mapping = {_braces(basis.functions)}",
-        f"species_coeffs = {_braces(potential.species_energies)}",
-        f"moment_coeffs = {_braces(potential.linear)}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def lammps_input(potential: Potential, path: str | Path) -> str:
-    """Lines to include after the box is defined, with `units metal`."""
-    if not re.fullmatch(r"[\w./+@-]+", str(path)):
-        raise InputError(
-            f"LAMMPS cannot load a potential from {str(path)!r}. Use letters, digits and ./+@-_ only."
-        )
-    types = list(enumerate(potential.elements, start=1))
-    lines = [
-        "# units metal; atom types: " + ", ".join(f"{number} = {symbol}" for number, symbol in types),
-        *(f"mass {number} {atomic_masses[atomic_numbers[symbol]]:.6g}" for number, symbol in types),
-        f"pair_style mlip load_from={path}",
-        "pair_coeff * *",
-    ]
-    return "\n".join(lines) + "\n"
+    rows, inverse, graded = rows[:, columns], transposed.T[columns], None
+    if (idle := rows == UNGRADED).any():
+        kept, graded = np.flatnonzero(~idle.any(axis=1)), np.flatnonzero(~idle.any(axis=0))
+        rows, inverse = rows[np.ix_(kept, graded)], inverse[np.ix_(graded, kept)]
+    return ActiveSet(rows / weight, inverse * weight, mode, int(power), graded)  # type: ignore[arg-type]

@@ -1,14 +1,13 @@
 """Where a fit starts: the range of distances, rough atomic energies, and the first radial functions."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 
-from hullward.crystals.neighbours import Neighbours
 from hullward.errors import InputError
-from hullward.mtp.basis import generate_basis
+from hullward.mtp.basis import Basis, generate_basis, with_pair_term
+from hullward.mtp.fitting.core import Core, importance, pairs_within, radial_basis
 from hullward.mtp.fitting.labelled import LabelledSet
 from hullward.mtp.fitting.least_squares import orthonormalise
 from hullward.mtp.potential import Potential
@@ -16,70 +15,91 @@ from hullward.mtp.potential import Potential
 _OVERLAP = 0.1  # Å
 
 
-def first_guess(
-    data: LabelledSet,
-    indices: np.ndarray,
-    elements: Sequence[str],
-    level: int,
-    cutoff: float,
-    radial_size: int,
-    start: Potential | None,
-) -> Potential:
-    """A potential with no linear part. Its species' constants fit the energies to the compositions."""
-    n = len(elements)
-    probe = _blank(elements, 2, 0.0, cutoff, 1)
-    shortest, normal, right = cutoff, np.zeros((n, n)), np.zeros(n)
-    done = 0
+class Survey(NamedTuple):
+    """What one look at a training set tells.
+
+    Attributes:
+        closest: (n, n) the shortest distance of each pair of species in Å, infinite if it never occurs.
+        spacing: the median distance of an atom from its nearest neighbour, in Å.
+        energies: (n,) eV per atom of each species, from a fit of the energies to the compositions.
+    """
+
+    elements: tuple[str, ...]
+    closest: np.ndarray
+    spacing: float
+    energies: np.ndarray
+
+
+def survey(data: LabelledSet, indices: np.ndarray, elements: tuple[str, ...], reach: float) -> Survey:
+    """Looks at the structures `indices`, and at pairs up to `reach` Å apart."""
+    n, done = len(elements), 0
+    closest, normal, right = np.full(n * n, np.inf), np.zeros((n, n)), np.zeros(n)
+    bins, counts = np.arange(0, reach + 0.01, 0.01), 0
     for batch in data.batches(indices):
         cells, species = batch.cells, batch.cells.species(elements)
-        nearest = np.minimum.reduceat(
-            probe.evaluate(Neighbours(cells, cutoff), species).nearest, cells.starts[:-1]
-        )
+        first, second, vectors = pairs_within(cells, reach)
+        lengths, nearest = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), np.full(len(species), np.inf)
+        np.minimum.at(nearest, first, lengths)
         if nearest.min() < _OVERLAP:
-            culprit = indices[done + nearest.argmin()]
+            culprit = indices[done + np.searchsorted(cells.starts, nearest.argmin(), side="right") - 1]
             raise InputError(f"Structure {culprit} has atoms {nearest.min():.3g} Å apart. Remove it.")
-        shortest, done = min(shortest, nearest.min()), done + len(nearest)
+        np.minimum.at(closest, species[first] * n + species[second], lengths)
+        counts, done = counts + np.histogram(nearest, bins)[0], done + len(cells.sizes)
         fractions = cells.sum(np.eye(n)[species]) / cells.sizes[:, None]
         normal += fractions.T @ fractions
         right += fractions.T @ (batch.energies / cells.sizes)
-    if shortest == cutoff:
-        raise InputError(f"No two atoms are within the cutoff of {cutoff:g} Å. Raise it.")
-    blank = _blank(elements, level, 0.99 * float(shortest), cutoff, radial_size)
-    radial = blank.radial if start is None else _carry_over(start, blank)
-    return replace(blank, radial=orthonormalise(radial), species_energies=np.linalg.lstsq(normal, right)[0])
+    if closest.min() >= reach:
+        raise InputError(f"No two atoms are within the cutoff of {reach:g} Å. Raise it.")
+    spacing = float(bins[np.searchsorted(np.cumsum(counts), np.sum(counts) / 2)])
+    return Survey(elements, closest.reshape(n, n), spacing, np.linalg.lstsq(normal, right)[0])
 
 
-def _blank(
-    elements: Sequence[str], level: int, min_dist: float, cutoff: float, radial_size: int
-) -> Potential:
-    """Every pair of species gets the lowest Chebyshev polynomials."""
-    basis, n = generate_basis(level), len(elements)
-    if radial_size < basis.n_radial:
+def first_guess(
+    found: Survey, level: int, cutoff: float, radial_size: int, start: Potential | None, wall: bool
+) -> tuple[Potential, Core]:
+    """The potential that a fit with these settings starts from, and its core."""
+    basis = with_pair_term(generate_basis(level))
+    if radial_size < basis.n_radial - 1:
         raise InputError(
-            f"Level {level} needs a radial size of at least {basis.n_radial}, not {radial_size}."
+            f"Level {level} needs a radial size of at least {basis.n_radial - 1}, not {radial_size}."
         )
-    radial = np.tile(np.eye(basis.n_radial, radial_size), (n, n, 1, 1))
+    core = Core.of(found.elements, found.closest, cutoff, max(radial_size, basis.n_radial))
+    core = replace(core, heights=wall * core.heights)
+    return fitted_into(core, basis, start), core
+
+
+def fitted_into(core: Core, basis: Basis, start: Potential | None) -> Potential:
+    """A potential with no linear part and no wall yet.
+
+    Its radial functions are as like those of `start`, or else the lowest polynomials, as the core allows.
+    """
+    n, cutoff = len(core.elements), core.cutoff
+    radial = np.empty((n, n, basis.n_radial, core.size))
+    for a, b in np.ndindex(n, n):
+        edge = max(core.edges[a, b], start.min_dist if start and start.min_dist < 0.8 * cutoff else 0)
+        r = np.linspace(edge, cutoff, 200)
+        polynomials = radial_basis(r, core.size, core.min_dist, cutoff)
+        wanted = polynomials[:, : basis.n_radial].copy()
+        if start is not None:
+            known = _radial_functions(start, core.elements[a], core.elements[b], r)
+            count = min(known.shape[1] - start.basis.has_pair_term, basis.n_radial - 1)
+            wanted[:, :count] = known[:, :count]
+            if start.basis.has_pair_term:
+                wanted[:, -1] = start.linear[-1] * known[:, -1] - polynomials @ core.wall.radial[a, b, 0]
+        space, weights = core.space[a, b], importance(r, edge)
+        radial[a, b] = (space @ np.linalg.lstsq(weights * polynomials @ space, weights * wanted)[0]).T
     # This keeps the moments, and so the coefficients in the file, near 1.
-    scaling = 0.2 / (cutoff - min_dist) ** 2
-    return Potential(
-        tuple(elements), basis, min_dist, cutoff, radial, np.zeros(n), np.zeros(len(basis)), scaling
+    scaling = 0.2 / (cutoff - core.min_dist) ** 2
+    zeros = np.zeros(n), np.zeros(len(basis))
+    return Potential(core.elements, basis, core.min_dist, cutoff, orthonormalise(radial), *zeros, scaling)
+
+
+def _radial_functions(start: Potential, centre: str, neighbour: str, r: np.ndarray) -> np.ndarray:
+    """(len(r), μ). A pair with a new element gets the mean of the known pairs."""
+    known = centre in start.elements and neighbour in start.elements
+    radial = (
+        start.radial[start.elements.index(centre), start.elements.index(neighbour)]
+        if known
+        else start.radial.mean(axis=(0, 1))
     )
-
-
-def _carry_over(start: Potential, blank: Potential) -> np.ndarray:
-    """The radial functions of `start` in the basis of `blank`: exactly, if cutoff and size are the same."""
-    r = np.linspace(max(start.min_dist, blank.min_dist), blank.cutoff, 200)
-    change = np.linalg.lstsq(_radial_basis(blank, r), _radial_basis(start, r))[0]
-    known = orthonormalise(start.radial[:, :, : blank.basis.n_radial]) @ change.T
-    radial = blank.radial.copy()
-    # A pair with a new element starts from the mean of the known pairs.
-    radial[:, :, : known.shape[2]] = known.mean(axis=(0, 1))
-    shared = [symbol for symbol in blank.elements if symbol in start.elements]
-    new, old = ([potential.elements.index(symbol) for symbol in shared] for potential in (blank, start))
-    radial[:, :, : known.shape[2]][np.ix_(new, new)] = known[np.ix_(old, old)]
-    return radial
-
-
-def _radial_basis(potential: Potential, r: np.ndarray) -> np.ndarray:
-    t = 2 * (r - potential.min_dist) / (potential.cutoff - potential.min_dist) - 1
-    return chebvander(t, potential.radial.shape[3] - 1) * np.maximum(potential.cutoff - r, 0)[:, None] ** 2
+    return start.scaling * radial_basis(r, radial.shape[1], start.min_dist, start.cutoff) @ radial.T

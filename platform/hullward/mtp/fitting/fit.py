@@ -17,7 +17,8 @@ from hullward.errors import InputError
 from hullward.mtp.accuracy import FitReport, errors_on
 from hullward.mtp.basis import generate_basis
 from hullward.mtp.fitting.checkpoint import Progress, load_checkpoint, save_checkpoint
-from hullward.mtp.fitting.first_guess import first_guess
+from hullward.mtp.fitting.core import Core
+from hullward.mtp.fitting.first_guess import first_guess, fitted_into, survey
 from hullward.mtp.fitting.labelled import LabelledSet
 from hullward.mtp.fitting.least_squares import Iterate, Loss, Problem
 from hullward.mtp.grades import build_active_set, check_mode
@@ -29,6 +30,7 @@ MAX_CUTOFF, MAX_RADIAL_SIZE, MAX_COEFFICIENTS = 20.0, 32, 20_000
 _MAX_HELD_OUT, _MOST_LONE = 5000, 200
 _FIRST_SAMPLE, _ATOMS_PER_COEFFICIENT, _GROWTH = 2500, 8, 4
 _PATIENCE = 3
+_MOST_REPAIRS, _MOST_HOSTS = 6, 100
 _FIRST_REWEIGHTINGS = 4  # Outliers hide in a plain fit, which they have pulled their way.
 
 
@@ -46,6 +48,7 @@ def fit_mtp(
     steps: int = 60,
     tolerance: float = 1e-3,
     grades: GradeMode | None = "atom",
+    wall: bool = True,
     checkpoint: str | Path | None = None,
     threads: int | None = None,
 ) -> Potential:
@@ -65,6 +68,7 @@ def fit_mtp(
         steps: the most steps on the first sample. With 0, the radial functions stay as they are.
         tolerance: a stage ends once steps lower the loss by less than this fraction each.
         grades: the kind of active set to build, or None to save its time.
+        wall: False leaves out the repulsion, for a correction that is added to another potential.
         checkpoint: a file that is written after each step, resumed from if it exists, and removed at the end.
         threads: by default NUMBA_NUM_THREADS, else OMP_NUM_THREADS, else every core.
     """
@@ -77,10 +81,12 @@ def fit_mtp(
     with LabelledSet() as data, threadpool_limits(1):
         given = data.extend(progress(frames, "Reading structures"))
         elements = _elements(data, elements)
-        guess = first_guess(data, given, elements, level, cutoff, radial_size, start)
-        if guess.n_coefficients > MAX_COEFFICIENTS:
+        found = survey(data, given, elements, cutoff)
+        guess, core = first_guess(found, level, cutoff, radial_size, start, wall)
+        count = _free_coefficients(guess, core)
+        if count > MAX_COEFFICIENTS:
             raise InputError(
-                f"The potential would have {guess.n_coefficients:,} coefficients, and the limit is "
+                f"The potential would have {count:,} coefficients, and the limit is "
                 f"{MAX_COEFFICIENTS:,}. Lower the level, or use fewer elements."
             )
         if test is None:
@@ -92,22 +98,21 @@ def fit_mtp(
                     f"The test set holds {', '.join(sorted(extra))}, which the training set lacks."
                 )
 
-        problem = Problem(data, train, guess.species_energies, loss, threads)
-        stages = _stages(problem, guess.n_coefficients, steps, warm=start is not None)
-        # The last digits of a guess that is computed from `start` depend on the processor.
-        origin = (
-            (radial_size, start.elements, start.min_dist, start.cutoff, start.radial.tolist())
-            if start
-            else guess.radial.tolist()
-        )
-        settings = (data.digest, len(train), elements, level, cutoff, loss, steps, tolerance, origin)
+        problem = Problem(data, train, found.energies, core, loss, threads)
+        stages = _stages(problem, count, steps, warm=start is not None)
+        # The guess itself cannot serve, as its last digits depend on the processor.
+        origin = radial_size, start and (start.elements, start.min_dist, start.cutoff, start.radial.tolist())
+        settings = (data.digest, len(train), elements, level, cutoff, loss, steps, tolerance, wall, origin)
         state = _run_stages(stages, Iterate(guess, np.inf), tolerance, checkpoint, _fingerprint(settings))
-        test_errors = errors_on(state.iterate.potential, data, unseen, threads) if len(unseen) else None
+        problem, state = _made_safe(problem, state, stages[-1][1], tolerance)
+        before = problem.core.added_to(state.iterate.potential)
+        test_errors = errors_on(before, data, unseen, threads) if len(unseen) else None
+        problem, last_steps = replace(problem, indices=np.append(train, unseen)), stages[-1][1] // _GROWTH
         if len(train) < len(given):
-            refit = replace(problem, indices=given), stages[-1][1] // _GROWTH
-            *_, state = _stage(*refit, state._replace(losses=()), tolerance)
+            *_, state = _stage(problem, last_steps, state._replace(losses=()), tolerance)
+            problem, state = _made_safe(problem, state, last_steps, tolerance)
 
-        potential = state.iterate.potential
+        potential = problem.core.added_to(state.iterate.potential)
         report = FitReport(
             errors_on(potential, data, given, threads), test_errors, state.iterate.loss, state.steps
         )
@@ -139,6 +144,11 @@ def check_settings(
     ):
         if not valid:
             raise InputError(f"{rule}, not {value}.")
+
+
+def _free_coefficients(potential: Potential, core: Core) -> int:
+    radial = potential.radial.size // core.size * core.space.shape[3]
+    return int(potential.n_coefficients - potential.radial.size + radial)
 
 
 def _elements(data: LabelledSet, given: Sequence[str] | None) -> tuple[str, ...]:
@@ -239,6 +249,18 @@ def _stage(problem: Problem, steps: int, state: Progress, tolerance: float) -> I
         f"{len(problem.indices):,}",
         state.steps,
     )
+
+
+def _made_safe(problem: Problem, state: Progress, steps: int, tolerance: float) -> tuple[Problem, Progress]:
+    """Fits again with a safer core for as long as some pair fails to repel."""
+    for _ in range(_MOST_REPAIRS if problem.core.heights.any() else 0):
+        bare, hosts = state.iterate.potential, problem.data.structures(problem.indices[:_MOST_HOSTS])
+        if not (core := problem.core.safer(whole := problem.core.added_to(bare), hosts)):
+            break
+        log.info("Strengthening the repulsion at short range")
+        problem, guess = replace(problem, core=core), Iterate(fitted_into(core, bare.basis, whole), np.inf)
+        *_, state = _stage(problem, steps, state._replace(iterate=guess, losses=()), tolerance)
+    return problem, state
 
 
 def _stalled(losses: tuple[float, ...], tolerance: float) -> bool:

@@ -49,6 +49,11 @@ class Batch(NamedTuple):
     forces: np.ndarray
     weights: np.ndarray
 
+    @property
+    def labels(self) -> np.ndarray:
+        """In the order of the rows of `design_matrix`."""
+        return np.concatenate([self.energies, self.virials.ravel(), self.forces.ravel()])
+
 
 class LabelledSet:
     """Reads frames once, checks them, and serves any subset in batches. A context manager.
@@ -132,6 +137,13 @@ class LabelledSet:
         if stress is None:
             record[_VIRIAL] = np.nan
         return record
+
+    def structures(self, indices: np.ndarray) -> Iterator[Atoms]:
+        """The geometries alone."""
+        for index in indices:
+            (batch,) = self.batches(np.array([index]))
+            cells = batch.cells
+            yield Atoms(cells.numbers, cells.positions, cell=cells.lattices[0], pbc=cells.periodic[0])
 
     def batches(self, indices: np.ndarray, factors: np.ndarray | None = None) -> Iterator[Batch]:
         """`factors` multiply the weights, in the order of `indices`."""

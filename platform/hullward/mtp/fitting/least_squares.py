@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from hullward.crystals.batches import Cells
 from hullward.crystals.neighbours import Neighbours
 from hullward.errors import HullwardError, InputError
+from hullward.mtp.fitting.core import Core
 from hullward.mtp.fitting.labelled import Batch, LabelledSet
 from hullward.mtp.kernels.jacobian import design_matrix
 from hullward.mtp.potential import Potential
@@ -61,23 +63,23 @@ class Loss:
         """In the order of the rows of `design_matrix`."""
         sizes = batch.cells.sizes
         per_cell = batch.weights / sizes**self.size_power
-        stresses = self.stress * per_cell[:, None] * [1, 1, 1, 2, 2, 2] * np.isfinite(batch.virials)
-        return np.concatenate(
-            [self.energy * per_cell, stresses.ravel(), self.force * batch.weights.repeat(3 * sizes)]
-        )
+        stresses = self.stress * per_cell[:, None] * [1, 1, 1, 2, 2, 2]
+        weights = [self.energy * per_cell, stresses.ravel(), self.force * batch.weights.repeat(3 * sizes)]
+        return np.concatenate(weights) * ~np.isnan(batch.labels)
 
     def misfits(self, potential: Potential, batch: Batch) -> np.ndarray:
         """(n_cells,) each structure's term of the loss per atom, without its weight."""
         cells, count = batch.cells, len(batch.energies)
-        out = potential.evaluate(Neighbours(cells, potential.cutoff), cells.species(potential.elements))
-        errors = (
-            cells.sum(out.energies) - batch.energies,
-            np.nan_to_num(cells.sum(out.virials) - batch.virials).ravel(),
-            (out.forces - batch.forces).ravel(),
-        )
+        errors = predictions(potential, cells) - batch.labels
         owners = np.concatenate([np.arange(count).repeat(rows) for rows in (1, 6, 3 * cells.sizes)])
-        terms = np.bincount(owners, self.row_weights(batch) * np.concatenate(errors) ** 2)
+        terms = np.bincount(owners, self.row_weights(batch) * np.nan_to_num(errors) ** 2)
         return terms / batch.weights / cells.sizes
+
+
+def predictions(potential: Potential, cells: Cells) -> np.ndarray:
+    """In the order of the rows of `design_matrix`."""
+    out = potential.evaluate(Neighbours(cells, potential.cutoff), cells.species(potential.elements))
+    return np.concatenate([cells.sum(out.energies), cells.sum(out.virials).ravel(), out.forces.ravel()])
 
 
 class Iterate(NamedTuple):
@@ -92,13 +94,15 @@ class Iterate(NamedTuple):
 class Problem:
     """The loss on the structures `indices` of `data`.
 
-    `reference` (n_species,) is a rough energy per atom, taken off the labels to save digits. `trust`
+    Its potentials lack the wall of `core`, which is taken off the labels instead. So is `reference`
+    (n_species,), a rough energy per atom, to save digits. `trust`
     multiplies the weights of the structures, in the order of `indices`.
     """
 
     data: LabelledSet
     indices: np.ndarray
     reference: np.ndarray
+    core: Core
     loss: Loss
     threads: int
     trust: np.ndarray | None = None
@@ -107,7 +111,7 @@ class Problem:
         """The least squares that stand for a robust loss near `potential`, once that has a linear part."""
         if not (self.loss.robust and potential.linear.any()):
             return self
-        each = partial(self.loss.misfits, potential)
+        each = partial(self.loss.misfits, self.core.added_to(potential))
         misfits = np.concatenate(list(threaded_map(each, self.data.batches(self.indices), self.threads)))
         knee = self.loss.robust * max(float(np.median(misfits)), _LEAST_MISFIT)
         return replace(self, trust=knee / (knee + misfits))
@@ -156,22 +160,37 @@ class Problem:
         loss = float(schur[-1, -1])
         schur[:-1] *= potential.scaling  # The kernel's coefficients include the scaling.
         schur[:, :-1] *= potential.scaling
-        free = _free_directions(potential.radial)
+        space = linalg.block_diag(*self._spaces(potential))
+        free = _free_directions(potential.radial, space)
         curvatures, axes = np.linalg.eigh(free.T @ schur[:-1, :-1] @ free)
         directions = free @ axes
-        return loss, np.maximum(curvatures, 0), directions, schur[-1, :-1] @ directions
+        return loss, np.maximum(curvatures, 0), space @ directions, schur[-1, :-1] @ directions
+
+    def _spaces(self, potential: Potential) -> np.ndarray:
+        """(pairs × μ, polynomials, functions) what the core allows each radial function."""
+        return self.core.space.reshape(-1, *self.core.space.shape[2:]).repeat(
+            potential.radial.shape[2], axis=0
+        )
 
     def _normal_equations(self, potential: Potential, *, radial: bool) -> np.ndarray:
         """AᵀWA per structure, where A is the design matrix with the labels as a last column."""
-        model = potential.model
+        model, spaces = potential.model, self._spaces(potential)
+        first = len(potential.elements) + len(potential.linear)
 
         def run(batch: Batch) -> np.ndarray:
             cells, species = batch.cells, batch.cells.species(potential.elements)
             matrix = design_matrix(model, cells, species, radial=radial, spare=1)
-            energies = batch.energies - cells.sum(self.reference[species])
-            matrix[:, -1] = np.concatenate(
-                [energies, np.nan_to_num(batch.virials).ravel(), batch.forces.ravel()]
+            if radial:
+                size, count = spaces.shape[1:]
+                for k, space in enumerate(spaces):
+                    matrix[:, first + k * count :][:, :count] = (
+                        matrix[:, first + k * size :][:, :size] @ space
+                    )
+                matrix = matrix[:, : first + len(spaces) * count + 1]
+            matrix[:, -1] = np.where(
+                np.isnan(batch.labels), 0, batch.labels - predictions(self.core.wall, cells)
             )
+            matrix[: len(batch.energies), -1] -= cells.sum(self.reference[species])
             with np.errstate(all="ignore"):
                 matrix *= np.sqrt(self.loss.row_weights(batch))[:, None]
                 return matrix.T @ matrix
@@ -213,12 +232,12 @@ def orthonormalise(radial: np.ndarray) -> np.ndarray:
     return np.moveaxis(q.reshape(n_species, n_species, n_chebyshev, n_radial), 3, 2).copy()
 
 
-def _free_directions(radial: np.ndarray) -> np.ndarray:
-    """Orthonormal columns that span the changes which `orthonormalise` would not undo."""
+def _free_directions(radial: np.ndarray, space: np.ndarray) -> np.ndarray:
+    """Orthonormal columns that span the changes within `space` which `orthonormalise` would not undo."""
     idle = []
     for mu in range(radial.shape[2]):
         for lower in range(mu + 1):
             change = np.zeros_like(radial)
             change[:, :, mu] = radial[:, :, lower]
             idle.append(change.ravel())
-    return linalg.null_space(np.array(idle))
+    return linalg.null_space(np.array(idle) @ space)
