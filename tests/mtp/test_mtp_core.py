@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,19 +40,8 @@ def test_a_pair_that_never_meets_in_the_training_set_repels(training):
     assert pushes(potential, "Al", "Cu").min() > 0
 
 
-def test_the_wall_is_raised_where_the_rest_pulls(fitted, training):
-    walls = core.Core.of(fitted.elements, np.full((2, 2), fitted.min_dist / 0.99), fitted.cutoff, 8)
-    assert walls.safer(walls.wall, training) is None
-    radial = walls.wall.radial.copy()
-    radial[[0, 1], [1, 0]] *= -2
-    higher = walls.safer(replace(walls.wall, radial=radial), training)
-    assert (higher.heights > 3 * walls.heights).tolist() == [[False, True], [True, False]]
-    stiffer = walls.safer(replace(walls.wall, radial=1000 * radial), training)
-    assert stiffer.stiffness > walls.stiffness
-
-
 def test_functions_that_run_away_are_tamed(training, monkeypatch, caplog):
-    monkeypatch.setattr(core, "_STIFFNESS", 1e-5)
+    monkeypatch.setattr(core, "_STIFFNESS", 1e-4)
     with caplog.at_level("INFO", "hullward"):
         potential = fit_mtp(training[:60], 10, 5.0, loss=Loss(), steps=8, holdout=0, grades=None)
     assert "Strengthening" in caplog.text

@@ -41,12 +41,13 @@ def test_beats_mlp_train_on_molybdenum(shared):
 
 
 def test_the_loss_is_mlips(training, program, tmp_path):
-    potential = fit_mtp(training, **QUICK, steps=3)
+    # With weights this large, MLIP's penalty on the norms of the radial functions is negligible.
+    potential = fit_mtp(training, **QUICK, steps=3, loss=Loss(1e4, 100, 10), wall=False)
     potential.write(tmp_path / "pot.mtp")
     write_cfg(tmp_path / "train.cfg", training, potential.elements)
-    log = program(
-        "mlip", "mlp", "train", "pot.mtp", "train.cfg", "--iteration_limit=1", "--no_mindist_update=true"
-    )
+    weights = "--energy_weight=10000", "--force_weight=100", "--stress_weight=10"
+    once = "--iteration_limit=1", "--no_mindist_update=true"
+    log = program("mlip", "mlp", "train", "pot.mtp", "train.cfg", *once, *weights)
     assert potential.report.loss == pytest.approx(float(re.search(r"iter 0: f=(\S+)", log)[1]), rel=1e-2)
 
 
@@ -106,9 +107,11 @@ def test_a_start_carries_its_radial_functions_over(fitted, training):
     wider = [*training, relabelled(training[0])]
     wider[-1].positions[1] = wider[-1].positions[0] + [1.7, 0, 0]
     wider[-1].calc = SinglePointCalculator(wider[-1], **next(fitted.predict(wider[-1:]))._asdict())
-    higher = fit_mtp(wider, 14, start=fitted, **options)
-    assert higher.min_dist < fitted.min_dist
+    higher, closer = (fit_mtp(frames, 14, start=fitted, **options) for frames in (training, wider))
     assert higher.report.loss < fitted.report.loss < fit_mtp(training, 10, **options).report.loss / 5
+    # A closer pair moves the core, and with it the functions that are allowed.
+    assert closer.min_dist < fitted.min_dist
+    assert closer.report.loss < 1.5 * fitted.report.loss
 
 
 @pytest.mark.parametrize("saves, robust", [(3, 0), (10, 0), (5, 4)])

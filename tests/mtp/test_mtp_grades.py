@@ -124,7 +124,7 @@ def test_an_unfinished_relaxation_says_so_and_keeps_its_path(fitted, training):
 @pytest.mark.parametrize("graded", [True, False])
 def test_a_collapse_is_stopped_at_the_edge_of_the_training_range(fitted, graded):
     potential = fitted if graded else replace(fitted, active_set=None)
-    crushed, overlapping = relax(potential, [bulk("Cu"), scaled(bulk("Cu"), 0.3)], pressure=50.0)
+    crushed, overlapping = relax(potential, [bulk("Cu"), scaled(bulk("Cu"), 0.3)], pressure=500.0)
     assert crushed.status == overlapping.status == "extrapolating"
     assert "left the training range" in crushed.message
     assert crushed.atoms.cell.lengths().min() >= fitted.min_dist

@@ -24,6 +24,7 @@ from hullward.io.keys import Keys
 from hullward.io.structures import default_name
 from hullward.mtp import Loss, fit_mtp
 from hullward.mtp.fitting.fit import check_settings
+from hullward.mtp.lammps.export import fast_input, write_bridge
 from hullward.mtp.potential import GradeMode
 from hullward.mtp.settings import ERROR_UNITS, FitSettings
 from hullward.plots.report import Report, reporting
@@ -188,6 +189,9 @@ def add_potential(report: Report, model: str) -> dict[str, Any]:
         )
     lines = potential.lammps_input(report.path("potential.mtp").name)
     report.file("lammps.in", "The lines that load it into LAMMPS").write_text(lines, "utf-8")
+    write_bridge(report.file("hullward_pair.py", "What lammps-fast.in runs"))
+    lines = fast_input(potential, report.path("potential.mtp").name, report.path("hullward_pair.py").name)
+    report.file("lammps-fast.in", "The lines that give LAMMPS our faster kernel").write_text(lines, "utf-8")
     report.figure(
         "parity", parity(potentials.load_parity(document), document["errors"]), "Predictions against labels"
     )

@@ -1,14 +1,18 @@
 """The repulsive core of a fitted potential.
 
 Polynomials run away below the shortest distance that they were fitted to, and their products far faster. So
-each pair of species may only use radial functions that go on straight there, and a pair term with a fixed wall
-repels. Both are written in MLIP's own radial basis: the potential's file needs nothing beside it.
+each pair of species may only use radial functions that go on straight there, and a pair term with a fixed
+wall repels. Both are written in MLIP's own radial basis: the potential's file needs nothing beside it.
+
+No label says what the rest of the potential should add to the wall. So the loss has a small penalty on that,
+for pairs that are pushed together alone, and a larger one wherever a test finds that a pair fails to repel.
 """
 
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -26,10 +30,11 @@ INNERMOST = 0.9
 # As fractions of a pair's shortest training distance: where its functions may bend, beyond it; from where
 # inwards they go straight; and from where it must repel.
 _BEND, _STRAIGHT, _FOOT = 0.15, 0.8, 0.85
-_STIFFNESS = 0.002  # Å: the weight of a curvature inside against a wrong slope outside
+_STIFFNESS = 0.0008  # Å: the weight of a curvature inside against a wrong slope outside
 _EXTRA = range(4, 17)  # polynomials that may be spent on straightening
 _NEARLY = 3.0  # as straight, within this factor, as the most polynomials would make them
-_LEFT, _RUNAWAY, _STIFFER = 0.2, 10.0, 5.0  # see `Core.safer`
+_LEFT, _RUNAWAY = 0.2, 10.0  # the least and the most that a pair's force may be of the wall's
+_PENALTY, _STRICTER = 0.005, 10.0  # of a usual loss; its growth with each failed test
 _LEAST_FORCE, _LEAST_HEIGHT = 3.0, 20.0  # of the wall: eV/Å at its foot, and eV at its innermost point
 _PROBES, _HOSTS, _HOST_WIDTH = 12, 3, 6.0  # distances and crystals per pair; Å
 
@@ -45,6 +50,21 @@ def importance(r: np.ndarray, edge: float) -> np.ndarray:
     return np.clip((r[:, None] / edge - 1) / _BEND, 0.1, 1) ** 2
 
 
+class Probe(NamedTuple):
+    """Two atoms that are pushed together along the unit vector `axis`, and the wall's force in eV/Å."""
+
+    atoms: Atoms
+    first: int
+    second: int
+    axis: np.ndarray
+    wall: float
+    penalty: float = 0.0
+
+    def share(self, forces: np.ndarray) -> np.ndarray:
+        """The repulsion in `forces` (n_atoms, 3, …), in units of the wall's."""
+        return self.axis @ (forces[self.second] - forces[self.first]) / (2 * self.wall)
+
+
 @dataclass(frozen=True, eq=False)
 class Core:
     """What a fit may do at short range. Distances are in Å.
@@ -52,9 +72,9 @@ class Core:
     Attributes:
         edges: (n, n) the shortest training distance of each pair of species.
         feet: (n, n) the distance from which each pair must repel.
-        space: (n, n, polynomials, functions) orthonormal coefficients of the radial functions that are allowed.
+        space: (n, n, polynomials, functions) orthonormal coefficients of the allowed radial functions.
         heights: (n, n) the wall at `innermost`, in eV. It falls as the highest power of (cutoff − r).
-        stiffness: how strictly the functions go straight inside the edges.
+        failed: probes that a fit has failed, with their penalties.
     """
 
     elements: tuple[str, ...]
@@ -65,7 +85,7 @@ class Core:
     feet: np.ndarray
     space: np.ndarray
     heights: np.ndarray
-    stiffness: float
+    failed: tuple[Probe, ...] = ()
 
     @classmethod
     def of(cls, elements: tuple[str, ...], closest: np.ndarray, cutoff: float, functions: int) -> "Core":
@@ -74,19 +94,16 @@ class Core:
         innermost = min(INNERMOST, 2 / 3 * min_dist)
         # Of a pair that was only seen far apart, or never, there must be some range left to fit.
         edges = np.minimum(closest, max(0.65 * cutoff, min_dist))
-        bends = [_straightened(functions, extra, min_dist, innermost, edges.max(), cutoff, _STIFFNESS)[0] for extra in _EXTRA]
+        fixed = min_dist, innermost, cutoff
+        bends = [_straightened(functions, extra, edges.max(), *fixed)[0] for extra in _EXTRA]
         extra = next(extra for extra, bend in zip(_EXTRA, bends, strict=True) if bend <= _NEARLY * bends[-1])
         radii = covalent_radii[[atomic_numbers[symbol] for symbol in elements]]
         feet = np.minimum(_FOOT * edges, 0.8 * (radii + radii[:, None])).clip(min=1.1 * innermost)
-        blank = np.empty((*edges.shape, functions + extra, functions))
-        core = cls(elements, min_dist, innermost, cutoff, edges, feet, blank, 0 * edges, 0.0)._with(_STIFFNESS)
+        spaces = [_straightened(functions, extra, edge, *fixed)[1] for edge in edges.flat]
+        core = cls(
+            elements, *fixed, edges, feet, np.reshape(spaces, (*edges.shape, -1, functions)), 0 * edges
+        )
         return replace(core, heights=np.maximum(_LEAST_FORCE / core._push(feet), _LEAST_HEIGHT))
-
-    def _with(self, stiffness: float) -> "Core":
-        functions = self.space.shape[3]
-        fixed = functions, self.size - functions, self.min_dist, self.innermost
-        space = [_straightened(*fixed, edge, self.cutoff, stiffness)[1] for edge in self.edges.flat]
-        return replace(self, space=np.reshape(space, self.space.shape), stiffness=stiffness)
 
     @property
     def size(self) -> int:
@@ -115,27 +132,39 @@ class Core:
         radial[:, :, -1] = bare.linear[-1] * radial[:, :, -1] + self.wall.radial[:, :, 0] / bare.scaling
         return replace(bare, radial=radial, linear=np.append(bare.linear[:-1], 1.0))
 
-    def safer(self, potential: Potential, hosts: Iterable[Atoms]) -> "Core | None":
-        """A core to fit again with, if the rest of `potential` leaves a pair too little of the wall's force.
+    @cached_property
+    def probes(self) -> list[Probe]:
+        """Those that the loss has a penalty for."""
+        alone = [probe for bond in self._bonds(()) for probe in self._squeezed(*bond)]
+        return [*(probe._replace(penalty=_PENALTY / len(alone)) for probe in alone), *self.failed]
 
-        Each pair is pushed together alone, and inside the first few `hosts` in which it is a bond. A wall that
-        is a little low is raised. Functions that run away, in either direction, are made stiffer.
+    def safer(self, potential: Potential, hosts: Iterable[Atoms]) -> "Core | None":
+        """A core to fit again with, if some pair repels far less or far more than the wall alone.
+
+        Each pair is pushed together alone, and inside the first few `hosts` in which it is a bond.
         """
-        heights = self.heights.copy()
-        for (a, b), atoms, first, second, bond in self._bonds(hosts):
-            distances = np.linspace(self.feet[a, b], self.innermost, _PROBES)
-            frames = [atoms.copy() for _ in distances]
-            axis = bond / np.linalg.norm(bond)
-            for frame, distance in zip(frames, distances, strict=True):
-                shift = (bond - distance * axis) / 2
-                frame.positions[[first, second]] += shift, -shift
-            forces = [(p.forces[second] - p.forces[first]) @ axis / 2 for p in potential.predict(frames, 1)]
-            shares = forces / (self.heights[a, b] * self._push(distances))
-            if not np.abs(shares).max() < _RUNAWAY:
-                return self._with(_STIFFER * self.stiffness)
-            if shares.min() < _LEFT:
-                heights[a, b] = heights[b, a] = max(heights[a, b], 2 * (1 - shares.min()) * self.heights[a, b])
-        return replace(self, heights=heights) if (heights > self.heights).any() else None
+        penalty, failed = _STRICTER * max((p.penalty for p in self.failed), default=_PENALTY / _STRICTER), []
+        for bond in self._bonds(hosts):
+            probes = self._squeezed(*bond)
+            found = zip(probes, potential.predict((probe.atoms for probe in probes), 1), strict=True)
+            shares = np.array([probe.share(prediction.forces) for probe, prediction in found])
+            worst = [shares.argmin()] * bool(shares.min() < _LEFT) + [shares.argmax()] * bool(
+                shares.max() > _RUNAWAY
+            )
+            failed += [probes[k]._replace(penalty=penalty) for k in worst]
+        return replace(self, failed=(*self.failed, *failed)) if failed else None
+
+    def _squeezed(
+        self, pair: tuple[int, int], atoms: Atoms, first: int, second: int, bond: np.ndarray
+    ) -> list[Probe]:
+        """The bond at each distance from the wall's foot inwards; nothing, if there is no wall."""
+        distances, probes = np.linspace(self.feet[pair], self.innermost, _PROBES), []
+        axis = bond / np.linalg.norm(bond)
+        for distance, force in zip(distances, self.heights[pair] * self._push(distances), strict=True):
+            frame, shift = atoms.copy(), (bond - distance * axis) / 2
+            frame.positions[[first, second]] += shift, -shift
+            probes += [Probe(frame, first, second, axis, force)] if force else []
+        return probes
 
     def _bonds(self, hosts: Iterable[Atoms]) -> Iterator[tuple[tuple[int, int], Atoms, int, int, np.ndarray]]:
         """The species, a structure, two of its atoms that are nearest neighbours, and the vector between."""
@@ -169,7 +198,7 @@ def pairs_within(cells: Cells, cutoff: float) -> tuple[np.ndarray, np.ndarray, n
 
 
 def _straightened(
-    functions: int, extra: int, min_dist: float, innermost: float, edge: float, cutoff: float, stiffness: float
+    functions: int, extra: int, edge: float, min_dist: float, innermost: float, cutoff: float
 ) -> tuple[float, np.ndarray]:
     """The first few polynomials, with as much of `extra` further ones as straightens them inside `edge`.
 
@@ -185,5 +214,5 @@ def _straightened(
     inside, outside = derivative(np.linspace(0.95 * innermost, _STRAIGHT * edge, 101), 2), derivative(r, 1)
     weighted = importance(r[1:], edge) * outside
     wanted = np.vstack([weighted, 0 * inside])[:, :functions]
-    space = np.linalg.qr(np.linalg.lstsq(np.vstack([weighted, stiffness * inside]), wanted)[0])[0]
+    space = np.linalg.qr(np.linalg.lstsq(np.vstack([weighted, _STIFFNESS * inside]), wanted)[0])[0]
     return float(np.linalg.norm(inside @ space @ np.linalg.pinv(outside @ space), 2)), space

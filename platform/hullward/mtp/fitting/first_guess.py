@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hullward.errors import InputError
-from hullward.mtp.basis import Basis, generate_basis, with_pair_term
+from hullward.mtp.basis import generate_basis, with_pair_term
 from hullward.mtp.fitting.core import Core, importance, pairs_within, radial_basis
 from hullward.mtp.fitting.labelled import LabelledSet
 from hullward.mtp.fitting.least_squares import orthonormalise
@@ -57,7 +57,10 @@ def survey(data: LabelledSet, indices: np.ndarray, elements: tuple[str, ...], re
 def first_guess(
     found: Survey, level: int, cutoff: float, radial_size: int, start: Potential | None, wall: bool
 ) -> tuple[Potential, Core]:
-    """The potential that a fit with these settings starts from, and its core."""
+    """A potential with no linear part and no wall yet, and its core.
+
+    Its radial functions are as like those of `start`, or else the lowest polynomials, as the core allows.
+    """
     basis = with_pair_term(generate_basis(level))
     if radial_size < basis.n_radial - 1:
         raise InputError(
@@ -65,15 +68,7 @@ def first_guess(
         )
     core = Core.of(found.elements, found.closest, cutoff, max(radial_size, basis.n_radial))
     core = replace(core, heights=wall * core.heights)
-    return fitted_into(core, basis, start), core
-
-
-def fitted_into(core: Core, basis: Basis, start: Potential | None) -> Potential:
-    """A potential with no linear part and no wall yet.
-
-    Its radial functions are as like those of `start`, or else the lowest polynomials, as the core allows.
-    """
-    n, cutoff = len(core.elements), core.cutoff
+    n = len(core.elements)
     radial = np.empty((n, n, basis.n_radial, core.size))
     for a, b in np.ndindex(n, n):
         edge = max(core.edges[a, b], start.min_dist if start and start.min_dist < 0.8 * cutoff else 0)
@@ -91,7 +86,9 @@ def fitted_into(core: Core, basis: Basis, start: Potential | None) -> Potential:
     # This keeps the moments, and so the coefficients in the file, near 1.
     scaling = 0.2 / (cutoff - core.min_dist) ** 2
     zeros = np.zeros(n), np.zeros(len(basis))
-    return Potential(core.elements, basis, core.min_dist, cutoff, orthonormalise(radial), *zeros, scaling)
+    return Potential(
+        core.elements, basis, core.min_dist, cutoff, orthonormalise(radial), *zeros, scaling
+    ), core
 
 
 def _radial_functions(start: Potential, centre: str, neighbour: str, r: np.ndarray) -> np.ndarray:

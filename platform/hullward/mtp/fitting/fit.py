@@ -18,7 +18,7 @@ from hullward.mtp.accuracy import FitReport, errors_on
 from hullward.mtp.basis import generate_basis
 from hullward.mtp.fitting.checkpoint import Progress, load_checkpoint, save_checkpoint
 from hullward.mtp.fitting.core import Core
-from hullward.mtp.fitting.first_guess import first_guess, fitted_into, survey
+from hullward.mtp.fitting.first_guess import first_guess, survey
 from hullward.mtp.fitting.labelled import LabelledSet
 from hullward.mtp.fitting.least_squares import Iterate, Loss, Problem
 from hullward.mtp.grades import build_active_set, check_mode
@@ -30,7 +30,7 @@ MAX_CUTOFF, MAX_RADIAL_SIZE, MAX_COEFFICIENTS = 20.0, 32, 20_000
 _MAX_HELD_OUT, _MOST_LONE = 5000, 200
 _FIRST_SAMPLE, _ATOMS_PER_COEFFICIENT, _GROWTH = 2500, 8, 4
 _PATIENCE = 3
-_MOST_REPAIRS, _MOST_HOSTS = 6, 100
+_MOST_REPAIRS, _REPAIR_STEPS, _MOST_HOSTS = 6, 3, 100
 _FIRST_REWEIGHTINGS = 4  # Outliers hide in a plain fit, which they have pulled their way.
 
 
@@ -254,12 +254,12 @@ def _stage(problem: Problem, steps: int, state: Progress, tolerance: float) -> I
 def _made_safe(problem: Problem, state: Progress, steps: int, tolerance: float) -> tuple[Problem, Progress]:
     """Fits again with a safer core for as long as some pair fails to repel."""
     for _ in range(_MOST_REPAIRS if problem.core.heights.any() else 0):
-        bare, hosts = state.iterate.potential, problem.data.structures(problem.indices[:_MOST_HOSTS])
-        if not (core := problem.core.safer(whole := problem.core.added_to(bare), hosts)):
+        hosts = problem.data.structures(problem.indices[:_MOST_HOSTS])
+        if not (core := problem.core.safer(problem.core.added_to(state.iterate.potential), hosts)):
             break
         log.info("Strengthening the repulsion at short range")
-        problem, guess = replace(problem, core=core), Iterate(fitted_into(core, bare.basis, whole), np.inf)
-        *_, state = _stage(problem, steps, state._replace(iterate=guess, losses=()), tolerance)
+        problem = replace(problem, core=core)
+        *_, state = _stage(problem, min(steps, _REPAIR_STEPS), state._replace(losses=()), tolerance)
     return problem, state
 
 

@@ -19,11 +19,12 @@ from hullward.errors import HullwardError, InputError
 from hullward.mtp.fitting.core import Core
 from hullward.mtp.fitting.labelled import Batch, LabelledSet
 from hullward.mtp.kernels.jacobian import design_matrix
-from hullward.mtp.potential import Potential
+from hullward.mtp.potential import BATCH_ATOMS, Potential
 from hullward.threads import threaded_map
 
 _MAX_REJECTIONS = 8
 _LEAST_MISFIT = 1e-6  # (1 meV/atom)²: labels that are met this well are no outliers
+_USUAL_ENERGY, _USUAL_FORCE = 0.001, 0.03  # eV/atom and eV/Å: errors whose loss is the unit of a penalty
 _ROUNDING = 1e-13  # of the largest column of the design matrix: a smaller one holds rounding errors only
 
 
@@ -173,30 +174,43 @@ class Problem:
         )
 
     def _normal_equations(self, potential: Potential, *, radial: bool) -> np.ndarray:
-        """AᵀWA per structure, where A is the design matrix with the labels as a last column."""
+        """AᵀWA per structure, with the core's penalties. A is the design matrix, and the labels after it."""
         model, spaces = potential.model, self._spaces(potential)
         first = len(potential.elements) + len(potential.linear)
 
-        def run(batch: Batch) -> np.ndarray:
-            cells, species = batch.cells, batch.cells.species(potential.elements)
-            matrix = design_matrix(model, cells, species, radial=radial, spare=1)
-            if radial:
-                size, count = spaces.shape[1:]
-                for k, space in enumerate(spaces):
-                    matrix[:, first + k * count :][:, :count] = (
-                        matrix[:, first + k * size :][:, :size] @ space
-                    )
-                matrix = matrix[:, : first + len(spaces) * count + 1]
-            matrix[:, -1] = np.where(
-                np.isnan(batch.labels), 0, batch.labels - predictions(self.core.wall, cells)
-            )
-            matrix[: len(batch.energies), -1] -= cells.sum(self.reference[species])
-            with np.errstate(all="ignore"):
-                matrix *= np.sqrt(self.loss.row_weights(batch))[:, None]
-                return matrix.T @ matrix
+        def design(cells: Cells) -> np.ndarray:
+            matrix = design_matrix(model, cells, cells.species(potential.elements), radial=radial, spare=1)
+            if not radial:
+                return matrix
+            size, count = spaces.shape[1:]
+            for k, space in enumerate(spaces):
+                matrix[:, first + k * count :][:, :count] = matrix[:, first + k * size :][:, :size] @ space
+            return matrix[:, : first + len(spaces) * count + 1]
 
-        batches = self.data.batches(self.indices, self.trust)
-        gram = np.asarray(sum(threaded_map(run, batches, self.threads))) / len(self.indices)
+        def run(batch: Batch) -> tuple[np.ndarray, float]:
+            cells, weights = batch.cells, self.loss.row_weights(batch)
+            matrix, count = design(cells), len(batch.energies)
+            matrix[:, -1] = np.nan_to_num(batch.labels - predictions(self.core.wall, cells))
+            matrix[:count, -1] -= cells.sum(self.reference[cells.species(potential.elements)])
+            usual = (
+                weights[:count] @ (_USUAL_ENERGY * cells.sizes) ** 2
+                + weights[7 * count :].sum() * _USUAL_FORCE**2
+            )
+            with np.errstate(all="ignore"):
+                matrix *= np.sqrt(weights)[:, None]
+                return matrix.T @ matrix, usual
+
+        gram, usual = np.zeros(()), 0.0
+        for part, share in threaded_map(run, self.data.batches(self.indices, self.trust), self.threads):
+            gram, usual = gram + part, usual + share
+        probes = iter(self.core.probes)
+        for cells in Cells.stream((probe.atoms for probe in self.core.probes), BATCH_ATOMS):
+            forces = design(cells)[7 * len(cells.sizes) :].reshape(len(cells.numbers), 3, -1)
+            each = zip(np.split(forces, cells.starts[1:-1]), probes, strict=False)
+            rows = np.array([probe.penalty**0.5 * probe.share(part) for part, probe in each])
+            rows[:, -1] = 0
+            gram += usual * rows.T @ rows
+        gram /= len(self.indices)
         if not np.isfinite(gram).all():
             raise FitError(
                 "The fit turned non-finite, so there is no potential. "
