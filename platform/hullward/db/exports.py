@@ -21,10 +21,9 @@ from hullward.db.entries import retracted
 from hullward.db.structures import structure_id
 from hullward.errors import InputError
 from hullward.files import replacing, write_atomically
+from hullward.io.reading import OUR_KEYS
 from hullward.progress import log
 from hullward.schemas import Dataset, Label, Method
-
-_ADDED_BY_READERS = ("source", "file", "program", "settings", "pseudopotentials")
 
 
 def select_labels(
@@ -122,7 +121,7 @@ def export_in_line(frames: Sequence[Atoms], labels: Iterable[Document], path: Pa
 def _as_given(frame: Atoms) -> Atoms:
     """A frame as its file had it. What would pass for the new result gets `input_` before its key."""
     atoms = frame.copy()
-    for key in _ADDED_BY_READERS:
+    for key in OUR_KEYS:
         atoms.info.pop(key, None)
         if f"user_{key}" in atoms.info:
             atoms.info[key] = atoms.info.pop(f"user_{key}")

@@ -9,6 +9,7 @@ from ase import Atoms
 
 from hullward.crystals.formulas import chemical_system, parse_elements, parse_formula, reduced_formula
 from hullward.db import connection, store
+from hullward.db.entries import retracted
 from hullward.db.structures import load_structures
 from hullward.errors import InputError
 from hullward.schemas import Label, Method
@@ -49,13 +50,15 @@ class LabelQueries:
     def methods(self) -> pd.DataFrame:
         """The methods behind the labels."""
         self._select()
-        rows = [{"id": found["_id"], **found} for found in store.collection(Method).find().sort("created")]
-        return frame(rows, ["id", "name", "engine", "scale", "settings"])
+        stored, gone = store.collection(Method).find().sort("created"), retracted()
+        rows = [{"id": found["_id"], "retracted": found["_id"] in gone, **found} for found in stored]
+        return frame(rows, ["id", "name", "engine", "scale", "settings", "retracted"])
 
     def labels(self, system: Elements = (), **selection: Unpack[Selection]) -> pd.DataFrame:
         """Labels of a chemical system (`"Mg-Al"`), a `formula` or a `method`.
 
-        `energy` is the total in eV, and `e_form` is in eV/atom on `scale`.
+        `energy` is the total in eV, and `e_form` is in eV/atom on `scale`. Those of a retracted method
+        are listed only if it is named.
         """
         chunks = list(self.stream_labels(system, **selection))
         return pd.concat(chunks or [frame([], _COLUMNS)], ignore_index=True)
@@ -76,8 +79,6 @@ class LabelQueries:
                     "id": label["_id"],
                     "e_form": formation.get("energy"),
                     "scale": formation.get("scale"),
-                }
-                label |= {
                     "method": names.get(label["method"]),
                     "cause": label.get("failure", {}).get("cause"),
                 }
@@ -124,6 +125,8 @@ def _find(
     elif failed:
         # Naming every method lets the index on method and status find the few failures.
         query["method"] = {"$in": methods.distinct("_id")}
+    elif gone := retracted():
+        query["method"] = {"$nin": list(gone)}
     return itertools.islice(store.collection(Label).find(query, fields).limit(limit or 0), limit)
 
 

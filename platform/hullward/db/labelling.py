@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from hullward.db import store
 from hullward.db.calculations import Calculation, Document, missing, recall_paths, save_outcomes
@@ -57,30 +58,22 @@ def compute_missing(
     return batch.computed
 
 
+@dataclass
 class _Batch:
     """Keeps a pool busy and stores each outcome as it comes.
 
     What another process is computing is waited for. So is a database that goes away: calculations go on.
     """
 
-    def __init__(
-        self,
-        engines: Mapping[str, Engine],
-        claims: Claims,
-        retry: bool,
-        every: int,
-        advance: Callable[[int], object],
-    ) -> None:
-        self.engines, self.claims, self.retry, self.every, self.advance = (
-            engines,
-            claims,
-            retry,
-            every,
-            advance,
-        )
-        self.computed = self.failed = 0
-        self.running: dict[str, tuple[Calculation, Document]] = {}
-        self.killed: set[str] = set()
+    engines: Mapping[str, Engine]
+    claims: Claims
+    retry: bool
+    every: int
+    advance: Callable[[int], object]
+    computed: int = 0
+    failed: int = 0
+    running: dict[str, tuple[Calculation, Document]] = field(default_factory=dict)
+    killed: set[str] = field(default_factory=set)
 
     def run(self, todo: Sequence[Calculation], pool: Workers | InProcess) -> None:
         waiting = deque(todo)

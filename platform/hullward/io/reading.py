@@ -17,6 +17,8 @@ from hullward.progress import log
 MAX_BYTES = 2 * 10**9
 MAX_STRUCTURE_BYTES = 50 * 10**6  # of a CIF or POSCAR file
 VACUUM = 30.0  # Å, between a molecule that came with no cell and its images
+# The keys of `info` that say where a frame is from, and how it was computed.
+OUR_KEYS = ("source", "file", "program", "settings", "pseudopotentials")
 
 
 class Reading(NamedTuple):

@@ -10,7 +10,7 @@ import pytest
 from ase.build import bulk
 
 from hullward.crystals import get_prototype
-from hullward.db import store
+from hullward.db import connect, store
 from hullward.db.calculations import method_id
 from hullward.db.entries import retract
 from hullward.db.phase_hulls import gather
@@ -169,10 +169,12 @@ def test_the_maker_stores_a_hull_that_a_query_can_filter(db):
     assert len(with_labels.phases()) == len(without.phases()) + 1
 
 
-def test_a_retracted_method_is_exported_only_by_name(db, cli, alloys, tmp_path):
+def test_a_retracted_method_is_exported_and_listed_only_by_name(db, cli, alloys, tmp_path):
     for seed, name in enumerate(("wrong", "right")):
         ase.io.write(tmp_path / f"{name}.extxyz", alloys(2 + seed, seed))
         cli("import", tmp_path / f"{name}.extxyz", "--method", name)
     retract("wrong")
     assert "Wrote 3 " in cli("export", tmp_path / "all.extxyz").output
     assert "Wrote 2 " in cli("export", tmp_path / "named.extxyz", "--method", "wrong").output
+    assert (len(connect().labels()), len(connect().labels(method="wrong"))) == (3, 2)
+    assert connect().methods().retracted.tolist() == [True, False]

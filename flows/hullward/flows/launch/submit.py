@@ -30,11 +30,11 @@ def add_workflows(workflows: list[Workflow]) -> list[int]:
     return [workflow.root_fw_ids[0] for workflow in workflows]
 
 
-def wait_for(fw_id: int, output: Any, poll: float = 1.0) -> Any:
+def wait_for(fw_id: int, output: Any) -> Any:
     """The flow's output once workers have run its workflow, or the error of the job that failed."""
     launchpad()
     while not patiently(_is_complete, fw_id):
-        time.sleep(poll)
+        time.sleep(1.0)
     return resolve(output)
 
 

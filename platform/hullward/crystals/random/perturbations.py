@@ -9,6 +9,7 @@ import numpy as np
 from ase import Atoms
 from ase.build import surface
 
+from hullward.crystals.forces import VOIGT
 from hullward.crystals.random.filters import GeometryFilter
 
 _RATTLE_STRAINS = (0.05, 0.005)  # the largest diagonal and off-diagonal entries
@@ -18,13 +19,12 @@ _DRAWS = 10
 _GAPS = (2.0, 5.0)  # Å
 _THICKEST = 10.0  # Å
 _PLANES = [plane for plane in itertools.product((-1, 0, 1), repeat=3) if plane > (0, 0, 0)]
-_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 
 
 def strained(atoms: Atoms, diagonal: float, shear: float, rng: np.random.Generator) -> Atoms:
     """A copy under a symmetric strain whose entries are uniform within ± `diagonal` and ± `shear`."""
     entries = rng.uniform(-1, 1, 6) * ([diagonal] * 3 + [shear] * 3)
-    deformation = np.eye(3) + entries[_VOIGT]
+    deformation = np.eye(3) + entries[VOIGT]
     return Atoms(
         numbers=atoms.numbers,
         positions=atoms.positions @ deformation,

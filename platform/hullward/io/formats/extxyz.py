@@ -19,7 +19,7 @@ from ase.data import atomic_numbers
 from hullward.crystals.checks import MAX_ATOMS
 from hullward.errors import InputError
 from hullward.io.keys import set_aside_labels, stated_units, take_labels
-from hullward.io.reading import MAX_BYTES, Reading, check_last_number, give_box, labelled
+from hullward.io.reading import MAX_BYTES, OUR_KEYS, Reading, check_last_number, give_box, labelled
 from hullward.unpacking import open_text
 
 MAX_LINE = 10**6  # characters
@@ -37,8 +37,6 @@ _TRUTH = {word: word[0] in "Tt" for word in ("T", "F", "True", "False", "true", 
 _NUMBERS = {spell(symbol): z for symbol, z in atomic_numbers.items() for spell in (str, str.lower, str.upper)}
 _ARRAYS = {"species": "species", "pos": "positions", "z": "numbers", "charge": "charges"}
 _FORM = ("lattice", "properties", "pbc")
-# The keys of `info` that say where a frame is from, and how it was computed.
-_OURS = ("source", "file", "program", "settings", "pseudopotentials")
 
 
 def read(path: Path, reading: Reading) -> Iterator[Atoms]:
@@ -125,7 +123,7 @@ def _keys(comment: str) -> tuple[dict[str, Any], dict[str, Any]]:
     for pair in _PAIR.finditer(comment):
         key, text = pair[1].strip('"'), pair[2]
         held, key = (form, key.lower()) if key.lower() in _FORM else (info, key)
-        key = f"user_{key}" if key in _OURS else key
+        key = f"user_{key}" if key in OUR_KEYS else key
         value = True if text is None else _value(text.upper() if key == "pbc" else text)
         if key in held and not np.array_equal(held[key], value):
             raise InputError(f"its key {key[:40]!r} is given twice")

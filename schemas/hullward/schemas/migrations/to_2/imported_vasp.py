@@ -21,17 +21,10 @@ _AS_GOOD_AS_NONE = {
 def migrate(stored: Stored) -> None:
     for method in list(stored["methods"].find({"engine": "import", "settings.ISMEAR": {"$exists": True}})):
         settings = method["settings"]
-        for tag, letters in (
-            ("GGA", 2),
-            ("PREC", 1),
-            ("METAGGA", 99),
-            ("XC", 99),
-            ("LIBXC1", 99),
-            ("LIBXC2", 99),
-        ):
+        for tag in ("GGA", "PREC", "METAGGA", "XC", "LIBXC1", "LIBXC2"):
             word = re.split(r"[\s!#(;]", str(settings.pop(tag, None)).strip().upper())[0]
             if word.strip(".") not in ("", "--", "NONE", "F", "FALSE"):
-                settings[tag] = word[:letters]
+                settings[tag] = word[: {"GGA": 2, "PREC": 1}.get(tag)]
         titles = (method.get("pseudopotentials") or {}).values()
         if implied := min((_FUNCTIONAL_OF_POTCAR.get(title.split()[0], "") for title in titles), default=""):
             settings.setdefault("GGA", implied)
