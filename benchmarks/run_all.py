@@ -39,6 +39,7 @@ validate_speed.py
 search_formulas.py
 search_formulas.py random
 search_speed.py
+search_pupil.py
 search_systems.py {out}/search
 mtp_speed.py
 mtp_training.py

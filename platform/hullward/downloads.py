@@ -1,9 +1,9 @@
 """Published files that are not shipped: fetched once into the data folder, and checked by their hash."""
 
-import hashlib
 from pathlib import Path
 
 from hullward.errors import ProgramError
+from hullward.files import checksum
 from hullward.progress import log
 from hullward.settings import load_settings
 
@@ -12,7 +12,7 @@ def published_file(url: str, sha256: str, credit: str) -> Path:
     """The checked file in the data folder, under the last part of its `url`. It is fetched if need be."""
     path = load_settings().data / url.rpartition("/")[2]
     present = path.exists()
-    if present and _digest(path) == sha256:
+    if present and checksum(path) == sha256:
         return path
     advice = (
         f"Fetch {url} (SHA-256 {sha256}) and put it at {path}, or set HULLWARD_DATA to a folder that holds it"
@@ -28,8 +28,3 @@ def published_file(url: str, sha256: str, credit: str) -> Path:
     except (OSError, ValueError) as error:
         cause = "has the wrong content" if isinstance(error, ValueError) else "failed"
         raise ProgramError(f"the download {cause} ({type(error).__name__}). {advice}") from None
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -29,12 +29,13 @@ _STORED_PROTOTYPES = 500
 
 
 @dataclass
-class LabelRelaxer:
+class LabelRelaxer(Relaxer):
     """With an engine whose calculations are worth keeping: each becomes a label, and none is given up."""
 
     engine: Engine
     timeout: float
     retry: bool
+    threads: int = 1
 
     def _labels(self, frames: Sequence[Atoms], task: Task) -> list[Atoms | None]:
         method = method_id(self.engine)
@@ -49,11 +50,8 @@ class LabelRelaxer:
         ends = self._labels(starts, "full")
         return [None if atoms is None else End(atoms, atoms.get_potential_energy()) for atoms in ends]
 
-    def forces(self, frames: list[Atoms]) -> list[np.ndarray]:
-        found = [atoms.get_forces() for atoms in self._labels(frames, "static") if atoms]
-        if len(found) < len(frames):
-            raise HullwardError(f"a calculation for the phonons of {formula_of(frames[0])} failed")
-        return found
+    def statics(self, frames: Sequence[Atoms]) -> list[Atoms | None]:
+        return self._labels(frames, "static")
 
 
 def save_search_plan(target: Target, **inputs: object) -> SearchPlan:
@@ -94,7 +92,8 @@ def explore(plan: SearchPlan, relaxer: Relaxer, budget: int | None) -> Explorati
     target = Target.parse(plan.target, plan.max_atoms)
     known = [Frame.of(atoms) for atoms in load_structures([*plan.given, *plan.stored])]
     published = load_reference(plan.reference).within(target.elements)
-    search = Search(target, plan.seed, plan.sources, known, target.compositions(e.formula for e in published))
+    hints = target.compositions(entry.formula for entry in published)
+    search = Search(target, plan.seed, plan.sources, known, hints, plan.teach)
     limit, last = budget or search.usual_budget, None
 
     def resume() -> None:

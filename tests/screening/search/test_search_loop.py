@@ -110,3 +110,23 @@ def test_a_search_is_the_same_on_any_threads_and_after_a_restore(foundation):
         np.testing.assert_array_equal(second.to_arrays()[name], array, name)
     (laves,) = (form for form in whole.lowest() if form.atoms.get_chemical_formula() == "Ca2Mg4")
     assert space_group_of(laves.atoms)[0] == 227
+
+
+def test_a_pupil_spares_the_engine_and_decides_no_energy(foundation):
+    class Counting(KernelRelaxer):
+        def relax(self, starts, ceiling):
+            self.asked = len(starts)
+            return super().relax(starts, ceiling)
+
+    first, second, relaxer = (
+        *(Search(Target.parse("MgO", 4), teach=True) for _ in range(2)),
+        Counting(foundation),
+    )
+    first.run_round(relaxer, 110)
+    second.restore(first.to_arrays())
+    assert second.pupil.error == first.pupil.error < 0.1
+    second.run_round(relaxer, 60)
+    assert 0 < relaxer.asked < 45
+    (lowest,) = second.lowest()
+    assert space_group_of(lowest.atoms)[0] == 225 and lowest.hits.total() > first.lowest()[0].hits.total()
+    assert lowest.energy == pytest.approx(foundation.run(lowest.atoms).energy / 2, abs=1e-4)

@@ -23,6 +23,7 @@ _FORMS_SHOWN = 5
 @click.option(
     "--sources", metavar="A,B", help="Some of random, prototype, distortion, exchange.  [default: all]"
 )
+@click.option("--teach/--no-teach", default=None, help="Let a fitted MTP do the bulk.  [default: if quicker]")
 @click.option(
     "--prototypes",
     multiple=True,

@@ -16,6 +16,7 @@ from hullward.db.searches import LabelRelaxer, best_forms, explore, save_search_
 from hullward.db.structures import save_structures
 from hullward.engines import Engine
 from hullward.engines.batched import BatchedEngine
+from hullward.engines.foundation import Foundation
 from hullward.engines.processes import usable_cores
 from hullward.errors import InputError
 from hullward.flows.engines import EngineRequest
@@ -82,6 +83,8 @@ class SearchMaker(Maker):
         budget: Relaxations for each target, all of which are spent. With none, a search ends when its lowest
             forms keep being found again.
         sources: Which of `random`, `prototype`, `distortion` and `exchange` give candidates.
+        teach: Whether the engine first teaches a moment tensor potential, which then does the bulk of each
+            relaxation. By default it does wherever that is quicker.
         confirm: How many of each target's best forms `dft` relaxes again. Its order then decides.
     """
 
@@ -91,6 +94,7 @@ class SearchMaker(Maker):
     budget: int | None = None
     seed: int = 0
     sources: Sequence[str] = SOURCES
+    teach: bool | None = None
     reference: str = BUNDLED
     confirm: int = 0
     dft: Engine | EngineRequest = field(default_factory=lambda: EngineRequest("qe", "screening"))
@@ -160,11 +164,19 @@ class SearchMaker(Maker):
             seed=self.seed,
             sources=[source for source in SOURCES if source in self.sources],
             given=list(prototypes),
+            teach=_gains_from_pupil(engine, target) if self.teach is None else self.teach,
         )
-        relaxer: Relaxer = LabelRelaxer(engine, self.labeller.timeout, self.labeller.retry)
+        relaxer: Relaxer = LabelRelaxer(engine, self.labeller.timeout, self.labeller.retry, usable_cores())
         if isinstance(engine, BatchedEngine):
             relaxer = KernelRelaxer(engine, usable_cores())
         return explore(plan, relaxer, self.budget)
+
+
+def _gains_from_pupil(engine: Engine, target: Target) -> bool:
+    """The foundation potential settles a small search about when a pupil would have paid for its fit."""
+    if isinstance(engine, Foundation):
+        return target.max_atoms > 30 or (target.composition is None and len(target.elements) > 2)
+    return not isinstance(engine, BatchedEngine)
 
 
 def explore_target(target: str, prototypes: Any, maker: SearchMaker) -> ExplorationOutput:

@@ -26,7 +26,8 @@ from hullward.screening.search.forms import (
     reduced,
 )
 from hullward.screening.search.library import Frame, fillings, library
-from hullward.screening.search.relaxers import Relaxer
+from hullward.screening.search.pupil import Pupil
+from hullward.screening.search.relaxers import End, Relaxer
 from hullward.screening.search.starts import measured_radii, random_start, resized
 from hullward.screening.search.target import Target
 from hullward.thermo.entries import Entry, formation_entries
@@ -54,7 +55,10 @@ class Search:
         sources: Those of `SOURCES` that may give starts.
         known: Structures to put other elements on, beside the library's.
         hints: Compositions of a system that deserve an early look, such as the reference's.
+        teach: Whether the first round teaches a `Pupil`, which then prepares every start.
     """
+
+    pupil: Pupil | None
 
     def __init__(
         self,
@@ -63,7 +67,9 @@ class Search:
         sources: Sequence[str] = SOURCES,
         known: Iterable[Frame] = (),
         hints: Iterable[Counts] = (),
+        teach: bool = False,
     ) -> None:
+        self.teach, self.pupil = teach, None
         self.target, self.seed, self.sources, self.known = target, seed, sources, list(known)
         self.numbers = np.array([atomic_numbers[symbol] for symbol in target.elements])
         self.forms, self.rounds, self.relaxed = Forms(self.numbers), 0, 0
@@ -89,12 +95,14 @@ class Search:
         return 4000 if self.target.composition else 15_000 * (len(self.numbers) - 1)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return self.forms.to_arrays() | {"tried": self._tried, "done": np.array([self.rounds, self.relaxed])}
+        counts = {"tried": self._tried, "done": np.array([self.rounds, self.relaxed])}
+        return self.forms.to_arrays() | counts | (self.pupil.to_arrays() if self.pupil else {})
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Goes on from the state that `to_arrays` gave."""
         self.forms, self._tried = Forms(self.numbers), arrays["tried"].copy()
         self.forms.restore(arrays)
+        self.pupil = Pupil.from_arrays(arrays)
         self.rounds, self.relaxed = arrays["done"].tolist()
         self._renew()
 
@@ -108,7 +116,7 @@ class Search:
             None, (self._start(self._compositions[place], rng) for place in chosen[len(starts) :])
         )
         del starts[len(chosen) :]
-        ends = relaxer.relax([start.atoms for start in starts], self._ceiling)
+        ends = self._relax([start.atoms for start in starts], relaxer, rng)
         for start, end in zip(starts, ends, strict=True):
             self.relaxed += 1
             if end and end.energy <= self._ceiling(end.atoms):
@@ -117,6 +125,16 @@ class Search:
         self._renew()
         ceilings = {composition: self.floor(composition) + WINDOW for composition in self.forms}
         self.forms.trim(ceilings, _KEPT_FORMS[self.target.composition is None])
+
+    def _relax(self, starts: list[Atoms], relaxer: Relaxer, rng: np.random.Generator) -> list[End | None]:
+        if self.pupil is None:
+            ends = relaxer.relax(starts, self._ceiling)
+            if self.teach and self.rounds == 0 and len(starts) > self.round_size / 2:
+                self.pupil = Pupil.taught(relaxer, starts, ends, rng)
+            return ends
+        prepared = self.pupil.prepared(starts, self._ceiling, relaxer.threads)
+        finished = iter(relaxer.relax([atoms for atoms in prepared if atoms], self._ceiling))
+        return [next(finished) if atoms else None for atoms in prepared]
 
     def lowest(self) -> list[Form]:
         """The lowest form of a formula, or the forms on a system's own hull."""

@@ -14,6 +14,8 @@ class SearchPlan(Study):
     reference = Link("Reference", required=True)
     seed = IntField(required=True)
     sources = ListField(StringField())
+    # Whether the engine teaches a moment tensor potential, which then does the bulk of the work.
+    teach = BooleanField(default=False)
     # The structures that serve as prototypes: the user's, and those that the database held at the start.
     given = ListField(Link("Structure"))
     stored = ListField(Link("Structure"))
