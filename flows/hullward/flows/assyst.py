@@ -1,4 +1,4 @@
-"""From elements to a verified potential, in a campaign's rounds or by the paper's recipe."""
+"""From elements to a verified potential, in a campaign's rounds, by the paper's recipe, or with a teacher."""
 
 import itertools
 from collections import Counter
@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from jobflow import Flow, Job, Maker, job
 
-from hullward.assyst import estimate, stages
+from hullward.assyst import difference, estimate, lessons, stages
 from hullward.assyst.recipe import Made, Recipe
 from hullward.assyst.selection import CALLS_PER_ELEMENT, least_budget
 from hullward.assyst.verify.parts import guess_cases
@@ -21,18 +21,21 @@ from hullward.db.campaigns import campaign_rounds
 from hullward.db.datasets import dataset_members
 from hullward.db.exports import export_labels
 from hullward.db.potentials import dataset_frames
-from hullward.db.structures import load_structures
-from hullward.engines import Engine, Task
+from hullward.db.structures import load_structures, save_structures
+from hullward.db.teaching import Course, corrected, save_lessons
+from hullward.engines import Engine, Task, make_engine
+from hullward.engines.foundation import Foundation
 from hullward.errors import InputError
 from hullward.flows.campaigns import control
 from hullward.flows.campaigns.jobs import CampaignMaker, CampaignOutput
 from hullward.flows.campaigns.rounds import LABELS_SPENT, Budget, Pace
 from hullward.flows.campaigns.settings import CampaignSettings, PotentialSection
 from hullward.flows.campaigns.training import final_fit, frozen_run
-from hullward.flows.inputs import Structures
+from hullward.flows.inputs import Structures, carried
 from hullward.flows.label import LabelMaker
-from hullward.flows.mtp import add_potential
+from hullward.flows.mtp import MTPFitMaker, add_potential
 from hullward.flows.outputs import Output
+from hullward.flows.search import SearchMaker
 from hullward.flows.verify import (
     VerifyMaker,
     VerifyOutput,
@@ -43,7 +46,9 @@ from hullward.flows.verify import (
 from hullward.plots.report import Report, reporting
 from hullward.progress import progress
 from hullward.schemas import Label, Model, content_id
-from hullward.schemas.studies.assyst import RoundCount, TrainingRun
+from hullward.schemas.studies.assyst import Correction, RoundCount, TrainingRun
+from hullward.schemas.studies.searches import Explored
+from hullward.screening.search.target import MAX_SYSTEM, Target
 from hullward.toml_files import validated
 
 
@@ -64,10 +69,13 @@ class AssystMaker(Maker):
 
     Attributes:
         engine: What gives the labels.
-        mode: "active" runs the rounds of a campaign, with no queue; "paper" labels the whole recipe.
-        settings: The keys of a campaign's `[potential]` section, `seed`, and for the paper's mode `crystals`.
+        mode: "active" runs the rounds of a campaign, with no queue; "paper" labels the whole recipe;
+            "teacher" lets the foundation potential make and label the structures, and the engine correct it.
+            By default it is "teacher" for the foundation potential with no budget, and else "active".
+        settings: The keys of a campaign's `[potential]` section, `seed`, and in the other modes `crystals`.
         budget: In the active mode, the keys of a campaign's `[budget]` section. By default `labels` is 1,000
-            per element, and a calculation that fails is not tried again.
+            per element, and a calculation that fails is not tried again. With a teacher only `labels`
+            applies, and is 150 per element.
         coarse: In the paper's mode, what does the relaxations.
         labeller: How the engine's calculations are run.
         verifier: With none, the flow ends with the fit.
@@ -75,12 +83,16 @@ class AssystMaker(Maker):
 
     name: str = "assyst"
     engine: Engine
-    mode: Literal["active", "paper"] = "active"
+    mode: Literal["active", "paper", "teacher"] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     budget: dict[str, Any] = field(default_factory=dict)
     coarse: Engine | None = None
     labeller: LabelMaker = field(default_factory=LabelMaker)
     verifier: VerifyMaker | None = None
+
+    def __post_init__(self) -> None:
+        free = isinstance(self.engine, Foundation) and not self.budget and "target" not in self.settings
+        self.mode = self.mode or ("teacher" if free else "active")
 
     def make(
         self, elements: str | Sequence[str], phases: Structures | None = None, model_name: str | None = None
@@ -89,11 +101,15 @@ class AssystMaker(Maker):
 
         Args:
             elements: Their symbols, as a list or as in "Mg-Al".
-            phases: The crystals to verify on; by default the training set's lowest minima.
+            phases: The crystals to verify on; by default the training set's lowest minima. A teacher adds
+                them to the training set.
             model_name: A name for the stored potential.
         """
         symbols = self._checked(elements).recipe.elements
-        steps: list[Flow | Job] = self._paper(symbols) if self.mode == "paper" else self._active(symbols)
+        if self.mode == "teacher":
+            steps = self._taught(symbols, phases)
+        else:
+            steps = self._paper(symbols) if self.mode == "paper" else self._active(symbols)
         if model_name:
             steps.append(name_model(steps[-1].output, model_name))
         if self.verifier:
@@ -107,6 +123,8 @@ class AssystMaker(Maker):
         recipe = run.recipe
         if self.mode == "paper" and self.coarse:
             lines = list(estimate.paper_costs(recipe, self.engine, self.coarse))
+        elif self.mode == "teacher":
+            lines = list(estimate.teacher_costs(recipe, self.engine, self.corrections(recipe.elements)))
         else:
             sizes = Pace(self._budget(recipe.elements), frozen_run(run)).sizes()
             lines = list(estimate.round_costs(recipe, self.engine, sizes))
@@ -124,6 +142,20 @@ class AssystMaker(Maker):
             elements, **{key: value for key, value in self.settings.items() if key != "target"}
         )
         return Run(recipe, self.engine)
+
+    def teacher_for(self, elements: Sequence[str]) -> Run:
+        """The recipe with the foundation potential as its engine."""
+        own = isinstance(self.engine, Foundation)
+        return Run(self.run_for(elements).recipe, self.engine if own else make_engine(Foundation, elements))
+
+    def corrections(self, elements: Sequence[str]) -> int:
+        """The engine's calculations that correct the teacher; none if it is the teacher."""
+        usual = {"labels": difference.CALLS_PER_ELEMENT * len(elements)}
+        return (
+            0
+            if isinstance(self.engine, Foundation)
+            else validated(Budget, usual | self.budget, "the budget").labels
+        )
 
     def _budget(self, elements: Sequence[str]) -> Budget:
         usual = {"labels": CALLS_PER_ELEMENT * len(elements), "retries": 0}
@@ -143,13 +175,28 @@ class AssystMaker(Maker):
                 raise InputError(
                     "a number of crystals is for the paper's recipe; the active mode has a budget"
                 )
+        elif self.mode == "teacher":
+            self._check_teaching(recipe.elements)
         elif self.mode != "paper":
-            raise InputError(f"there is no mode {self.mode!r}; choose active or paper")
+            raise InputError(f"there is no mode {self.mode!r}; choose active, paper or teacher")
         elif self.budget or "target" in self.settings:
             raise InputError("a budget is for the active mode; to cut the paper's recipe, limit its crystals")
         elif not self.coarse:
             raise InputError("the paper's recipe needs a coarse engine for its relaxations")
         return run
+
+    def _check_teaching(self, elements: Sequence[str]) -> None:
+        if unused := sorted(self.budget.keys() - {"labels"} | self.settings.keys() & {"target"}):
+            raise InputError(f"with a teacher there are no rounds, so {unused[0]} has no meaning")
+        if self.budget and isinstance(self.engine, Foundation):
+            raise InputError("the teacher needs no budget; for a smaller run, limit its crystals")
+        if 0 < self.corrections(elements) < (least := difference.LEAST_PER_ELEMENT * len(elements)):
+            raise InputError(f"correcting the teacher takes at least {least} calculations: give that budget")
+        teacher = self.teacher_for(elements).engine
+        if len(elements) > 1 and (wrong := sorted(teacher.off_scale.intersection(elements))):
+            raise InputError(
+                f"{teacher.title} cannot teach compounds of {', '.join(wrong)}: use the active mode"
+            )
 
     def campaign(self, run: Run) -> CampaignSettings:
         """The active mode as a campaign. Its name follows from what shapes the rounds, so a rerun goes on."""
@@ -174,6 +221,15 @@ class AssystMaker(Maker):
         budget = self._budget(elements).model_dump()
         rounds = CampaignMaker(budget=budget, labeller=self.labeller).make(opened.output)
         return [opened, rounds, fit_rounds(self, elements, rounds.output)]
+
+    def _taught(self, elements: list[str], phases: Structures | None) -> list[Flow | Job]:
+        made = teach(self, elements, carried(() if phases is None else phases))
+        made.config.manager_config["_category"] = "dft"
+        steps: list[Flow | Job] = [made, self.labeller.make(made.output["work"])]
+        if self.corrections(elements):
+            work = plan_correction(self, elements, made.output["stages"], steps[-1].output)
+            steps += [work, self.labeller.make(work.output)]
+        return [*steps, fit_lessons(self, elements, made.output["stages"], steps[-1].output)]
 
     def _paper(self, elements: list[str]) -> list[Flow | Job]:
         every = self.run_for(elements).recipe.every
@@ -303,6 +359,52 @@ def fit_stages(maker: AssystMaker, elements: list[str], made: list[str], _labell
     return AssystOutput.of(run.record(training, final_fit(run, training), paid, mode="paper"))
 
 
+def _found_compounds(taught: Run) -> list[str]:
+    """The ids of the crystals nearest the hull in a short search by the teacher."""
+    recipe, crystals = taught.recipe, lessons.crystal_count(taught.recipe)
+    size = len(recipe.elements) if len(recipe.elements) <= MAX_SYSTEM else 2
+    systems = list(itertools.combinations(recipe.elements, max(size, 2)))
+    rows: list[dict[str, Any]] = []
+    for system in systems:
+        budget = max(1, lessons.SEARCHES_PER_CRYSTAL * crystals // len(systems))
+        search = SearchMaker(engine=taught.engine, budget=budget, seed=recipe.seed)
+        rows += store.load_rows(Explored, search.explore(Target.parse("-".join(system))).id)
+    rows.sort(key=lambda row: row["e_above_own_hull"])
+    return [row["structure"] for row in rows[: crystals // lessons.CRYSTALS_PER_COMPOUND]]
+
+
+@job
+def teach(maker: AssystMaker, elements: list[str], phases: Structures) -> dict[str, Any]:
+    """Let the teacher make its structures. Returns their `stages`, and the `work` of labelling them."""
+    taught = maker.teacher_for(elements)
+    given = (start.atoms for start in starting_phases(None, elements, phases) if not start.rival)
+    made = save_lessons(taught, [*save_structures(given, "test phase"), *_found_compounds(taught)])
+    return {"stages": made, "work": save_work([taught.engine], _statics(taught, made))}
+
+
+@job
+def plan_correction(maker: AssystMaker, elements: list[str], made: list[str], _labelled: Any) -> str:
+    """The engine's work on some of the teacher's structures."""
+    course = Course(maker.teacher_for(elements), made)
+    return save_work([maker.engine], course.chosen(maker.engine, maker.corrections(elements)))
+
+
+@job
+def fit_lessons(maker: AssystMaker, elements: list[str], made: list[str], _labelled: Any) -> AssystOutput:
+    """Fit to the teacher's labels, corrected if the engine is another."""
+    taught = maker.teacher_for(elements)
+    course, teacher = Course(taught, made), taught.engine
+    fields, paid = {"mode": "teacher", "teacher": teacher.title}, list(_statics(taught, made))
+    if budget := maker.corrections(elements):
+        paid = course.chosen(maker.engine, budget)
+        correction = course.correction(paid)
+        fields["correction"], teacher = correction.id, corrected(teacher, correction, maker.engine)
+        maker.labeller.compute([teacher], course.statics(teacher))
+    training = course.training_set(teacher)
+    model = MTPFitMaker(**lessons.fit_settings(taught.recipe)).fit(training.dataset)
+    return AssystOutput.of(taught.record(training, model, paid, maker.engine, **fields))
+
+
 @job
 def name_model(trained: AssystOutput, name: str) -> AssystOutput:
     """Let `name` stand for the potential."""
@@ -314,6 +416,13 @@ def name_model(trained: AssystOutput, name: str) -> AssystOutput:
 def attach(trained: AssystOutput, verification: VerifyOutput) -> AssystOutput:
     """The run's output, with its verification."""
     return trained.model_copy(update={"verification": verification})
+
+
+def _add_correction(report: Report, correction: str) -> dict[str, Any]:
+    found = store.load(Correction, correction).to_mongo().to_dict()
+    path = report.file("computed.extxyz.gz", "The engine's own labels, which correct the teacher")
+    export_labels(store.stream(Label, dataset_members(found["dataset"])[0]), path)
+    return {key: found[key] for key in ("dataset", "n_labels", "level", "before", "after")}
 
 
 def write_report(output: AssystOutput, out: Path) -> tuple[dict[str, Any], Report]:
@@ -335,6 +444,8 @@ def write_report(output: AssystOutput, out: Path) -> tuple[dict[str, Any], Repor
     with reporting(out, "assyst") as report:
         summary["potential"] = add_potential(report, study.model)
         export_labels(store.stream(Label, labels), report.file("training.extxyz.gz", "The labels, each once"))
+        if study.correction:
+            summary["correction"] = _add_correction(report, study.correction)
         report.figure("stoichiometries", plots.stoichiometry_map(elements, counts))
         report.figure("energy_volume", plots.energy_volume_histogram(*points.T))
         shown = add_verification(report, output.verification.id) if output.verification else None

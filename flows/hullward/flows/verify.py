@@ -10,13 +10,13 @@ from pydantic import BaseModel
 
 from hullward.assyst.settings import Scope
 from hullward.assyst.verify.parts import PARTS, checked_parts
-from hullward.assyst.verify.phases import Start, as_phase, lowest_minima, with_elements
+from hullward.assyst.verify.phases import Start, as_phase, with_elements
 from hullward.assyst.verify.summary import QUANTITIES, summarise
 from hullward.crystals.extras import is_ordinary
 from hullward.crystals.formulas import parse_elements
 from hullward.db import store, verifications
+from hullward.db.assyst import met_minima
 from hullward.db.calculations import save_work
-from hullward.db.potentials import dataset_frames
 from hullward.db.structures import load_structures, save_structures
 from hullward.engines import Engine
 from hullward.errors import InputError
@@ -112,7 +112,7 @@ def starting_phases(tested: Engine | None, elements: Sequence[str], phases: Stru
     """Each element's lattices, and the given phases or else those that a stored potential has met."""
     if phases is None:
         model = getattr(tested, "model", None)
-        met = lowest_minima(dataset_frames(store.load(Model, model).dataset), elements) if model else []
+        met = met_minima(store.load(Model, model).dataset, elements) if model else []
         return with_elements(met, elements)
     frames = given_structures(phases)
     for atoms in frames:

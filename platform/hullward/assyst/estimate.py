@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 
+from hullward.assyst.lessons import crystal_count
 from hullward.assyst.limits import Probes
 from hullward.assyst.recipe import Recipe
 from hullward.assyst.stages import PERTURBATIONS, RELAXATIONS
@@ -15,6 +16,7 @@ from hullward.crystals.random.generation import Seed
 from hullward.engines import Engine, Task
 
 _SAMPLE = 60
+_TAUGHT, _TEACHING = 5, 0.15  # a teacher's structures and core seconds, for each random crystal
 
 
 class Line(NamedTuple):
@@ -52,6 +54,15 @@ def round_costs(recipe: Recipe, engine: Engine, sizes: Iterable[int]) -> Iterato
     for number, size in enumerate(sizes, 1):
         count, dimers = max(0, size - dimers), max(0, dimers - size)
         yield Line(f"round {number}", count, count * each)
+
+
+def teacher_costs(recipe: Recipe, engine: Engine, budget: int) -> Iterator[Line]:
+    """The teacher's own work, and the `budget` of calculations that correct it."""
+    crystals = crystal_count(recipe)
+    yield Line("teacher, about", _TAUGHT * crystals, crystals * _TEACHING / 3600)
+    if budget:
+        sample = [atoms for frames in _sample(recipe, recipe.seeds(_SAMPLE)).values() for atoms in frames]
+        yield Line("its correction", budget, budget * _hours(engine, sample))
 
 
 def verification_costs(engine: Engine, parts: Mapping[str, Sequence[Case]]) -> Iterator[Line]:

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from ase import Atoms
 
 from hullward.assyst.exploration import Candidate
+from hullward.assyst.lessons import LARGER_CELLS
 from hullward.assyst.limits import Probes, accepted
 from hullward.assyst.recipe import Made, Recipe
 from hullward.assyst.selection import weights
-from hullward.assyst.verify.phases import lowest_minima
+from hullward.assyst.verify.phases import Start, lowest_minima
 from hullward.crystals.formulas import chemical_system
 from hullward.crystals.random.filters import LabelFilter
 from hullward.db import store
@@ -93,6 +94,21 @@ def weighted_labels(training: Sequence[Atoms]) -> list[str]:
     return [atoms.info["label"] for atoms, n in zip(training, repeats, strict=True) for _ in range(n)]
 
 
+def met_minima(dataset: str, elements: Sequence[str]) -> list[Start]:
+    """The phases near a training set's hull. A teacher's defects and solutions do not count as such."""
+
+    def crystals() -> Iterator[Atoms]:
+        for batch in store.batches(dataset_frames(dataset)):
+            query = {
+                "structure": {"$in": [a.info["structure"] for a in batch]},
+                "step": {"$in": LARGER_CELLS},
+            }
+            others = set(store.collection(Origin).distinct("structure", query))
+            yield from (atoms for atoms in batch if atoms.info["structure"] not in others)
+
+    return lowest_minima(crystals(), elements)
+
+
 class TrainingSet(NamedTuple):
     """The id and size of a frozen data set, and what was kept and rejected on the way."""
 
@@ -170,7 +186,7 @@ class Run:
         probes = Probes(self.recipe, walled=True)
         if walls := [atoms.info["label"] for atoms in probes.walls(self._labelled) if training]:
             counts.append(StageCount(step="close dimer", kept=len(set(walls))))
-        return self._freeze(weighted_labels(training) + walls, counts)
+        return self.freeze(weighted_labels(training) + walls, counts)
 
     def of_stages(self, stages: Iterable[str]) -> TrainingSet:
         """The training set of the paper's recipe: all labels of these stages that pass the limits."""
@@ -182,27 +198,35 @@ class Run:
             ]
             counts.append(StageCount(step=stage.step, kept=len(kept), rejected=dict(rejected)))
             labels += kept
-        return self._freeze(labels, counts)
+        return self.freeze(labels, counts)
 
     def record(
-        self, training: TrainingSet, model: str, paid: Iterable[Calculation], **fields: Any
+        self,
+        training: TrainingSet,
+        model: str,
+        paid: Iterable[Calculation],
+        by: Engine | None = None,
+        **fields: Any,
     ) -> TrainingRun:
-        """Store the outcome of the run. `paid` are its calculations, and `fields` those of its mode."""
-        elements = self.recipe.elements
+        """Store the outcome of the run. `fields` are those of its mode.
+
+        `paid` are its calculations, which are `by` another engine if this one is only the teacher.
+        """
+        elements, engine = self.recipe.elements, by or self.engine
         if failures := sum(not self._labelled([made.atoms]) for made in Probes(self.recipe).made):
             log.warning("%d dimers or free atoms failed; the limits on the labels do without them", failures)
 
         def find_compounds(study: TrainingRun) -> None:
-            minima = lowest_minima(dataset_frames(training.dataset), elements)
+            minima = met_minima(training.dataset, elements)
             study.structures = save_structures((m.atoms for m in minima if not m.rival), "test phase")
 
         study = TrainingRun(
             elements=elements,
             chemsys=chemical_system(elements),
             recipe=self.recipe.model_dump(),
-            method=self.method,
-            engine=self.engine.title,
-            is_dft=self.engine.is_dft,
+            method=method_id(engine),
+            engine=engine.title,
+            is_dft=engine.is_dft,
             dataset=training.dataset,
             model=model,
             n_structures=training.size,
@@ -213,7 +237,8 @@ class Run:
         )
         return cached(study, find_compounds)
 
-    def _freeze(self, labels: list[str], counts: list[StageCount]) -> TrainingSet:
+    def freeze(self, labels: list[str], counts: list[StageCount]) -> TrainingSet:
+        """The training set of these labels, each of which is listed as often as its weight."""
         if not labels:
             reasons = sorted({reason for count in counts for reason in count.rejected})
             raise HullwardError(

@@ -48,21 +48,21 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
 @click.argument("elements", nargs=-1, required=True)
 @click.option(
     "--mode",
-    type=click.Choice(["active", "paper"], case_sensitive=False),
-    default="active",
-    show_default=True,
-    help="Label what a potential asks for, in rounds; or everything, as the paper does.",
+    type=click.Choice(["active", "paper", "teacher"], case_sensitive=False),
+    help="Label what a potential asks for, in rounds; or everything, as the paper does; or let the "
+    "foundation potential teach, and the engine correct it.  "
+    "[default: teacher for the engine foundation, else active]",
 )
 @click.option(
     "--budget",
     type=click.IntRange(min=1),
-    help="Engine calls in the active mode.  [default: 1000 per element]",
+    help="Engine calls.  [default: 1000 per element, or 150 to correct a teacher]",
 )
 @click.option("--core-hours", type=float, help="In the active mode, also stop when these are spent.")
 @click.option("--batch", type=int, help="Calculations per round.  [default: 40% of those so far]")
 @click.option("--target", type=float, help="An error in eV/atom that is small enough.  [default: 0.02]")
 @click.option("--patience", type=int, help="Stop after so many rounds with no larger error.  [default: 5]")
-@click.option("--crystals", type=int, help="In the paper's mode, take only so many random crystals.")
+@click.option("--crystals", type=int, help="In the paper's mode or with a teacher, so many random crystals.")
 @settings_options(Parameters)
 @click.option(
     "--max-each",
@@ -147,6 +147,12 @@ def _print(summary: dict[str, Any]) -> None:
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(stage["rejected"].items()))
         click.echo(f"{stage['step']:<14}{stage['kept']:>9,}  {reasons}".rstrip())
     click.echo(f"{summary['n_structures']:,} structures from {summary['spent']['calls']:,} engine calls")
+    if found := summary.get("correction"):
+        before, after = (1000 * found[when]["energy"] for when in ("before", "after"))
+        click.echo(
+            f"The labels are {summary['teacher']}'s, corrected. On held-out calculations it is off by "
+            f"{after:.1f} meV/atom, and was by {before:.1f}"
+        )
     if summary["engine"]["stand_in"]:
         click.echo(f"{summary['engine']['name']} stands in for DFT")
     for part, errors in summary["potential"]["errors"].items():

@@ -65,12 +65,35 @@ class Spending(EmbeddedDocument):
     seconds = FloatField(required=True)
 
 
+class Misfit(EmbeddedDocument):
+    """Weighted mean absolute errors of the energy per atom and of the forces, on held-out structures."""
+
+    energy = FloatField(required=True)
+    force = FloatField(required=True)
+
+
+class Correction(Study):
+    """A potential, in `arrays`, for the difference between the labels of `dataset` and the teacher's.
+
+    With the `level` 0 it is a constant per element, and `before` is the teacher's error with only those.
+    """
+
+    teacher = Link("Method", required=True)
+    dataset = Link("Dataset", required=True)
+    n_labels = IntField(required=True)
+    level = IntField(required=True)
+    before = EmbeddedDocumentField(Misfit, required=True)
+    after = EmbeddedDocumentField(Misfit, required=True)
+
+    meta = {"collection": "corrections"}
+
+
 class TrainingRun(Study):
     """A training set, how it arose, and the potential that was fitted to it."""
 
     elements = ListField(StringField(), required=True)
     chemsys = StringField(required=True)
-    mode = StringField(required=True, choices=("active", "paper"))
+    mode = StringField(required=True, choices=("active", "paper", "teacher"))
     # The fields of `hullward.assyst.recipe.Recipe`.
     recipe = DictField()
     method = Link("Method", required=True)
@@ -88,5 +111,8 @@ class TrainingRun(Study):
     campaign = StringField()
     rounds = EmbeddedDocumentListField(RoundCount)
     ended = StringField()
+    # With a teacher: its name, and how its labels were corrected if it is not the engine itself.
+    teacher = StringField()
+    correction = Link("Correction")
 
     meta = {"collection": "training_runs", "indexes": ["chemsys", "model"]}

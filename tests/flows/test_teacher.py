@@ -1,0 +1,90 @@
+"""ASSYST with the foundation potential as its teacher. EMT stands in for DFT."""
+
+import json
+
+import ase.io
+import numpy as np
+import pytest
+from ase.build import bulk
+from ase.calculators.emt import EMT
+
+from hullward.assyst.lessons import STEPS
+from hullward.db.structures import load_structures
+from hullward.engines import make_engine
+from hullward.errors import InputError
+from hullward.flows.assyst import AssystMaker
+from hullward.flows.launch.worker import work
+from hullward.foundation import FoundationCalculator
+from hullward.mtp import MTPCalculator
+from hullward.schemas.studies.assyst import TrainingRun
+
+SMALL = ("--max-atoms", 4, "--level", 8, "--cutoff", 5, "--crystals", 24, "--no-verify")
+
+
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch, weights):
+    monkeypatch.setenv("HULLWARD_CORES", "1")
+
+
+def summary_of(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def test_the_teacher_alone_and_then_corrected(db, cli, tmp_path):
+    compound = bulk("Cu", a=3.75, cubic=True)
+    compound.symbols[0] = "Au"
+    ase.io.write(tmp_path / "Cu3Au.cif", compound)
+    command = ("assyst", "Cu", "Au", *SMALL, "--phases", tmp_path / "Cu3Au.cif", "--out", tmp_path)
+
+    def misses(reference):
+        """In eV/atom, on a shaken solid solution that is in no training set."""
+        atoms = bulk("Cu", a=3.85, cubic=True) * 2
+        atoms.symbols[np.random.default_rng(1).permutation(32)[:14]] = "Au"
+        atoms.rattle(0.05, seed=1)
+        ours = MTPCalculator(tmp_path / "potential.mtp").get_potential_energy(atoms)
+        return abs(ours - reference.get_potential_energy(atoms)) / len(atoms)
+
+    cli(*command, "--engine", "foundation")
+    alone = summary_of(tmp_path)
+    assert alone["mode"] == "teacher" and alone["engine"]["stand_in"] and "correction" not in alone
+    assert {row["step"] for row in alone["stages"] if row["kept"]} == set(STEPS)
+    assert misses(FoundationCalculator()) < 0.02
+    # A cell with one defect lies near the hull, but is no phase.
+    found = list(load_structures(alone["structures"]))
+    assert "AuCu3" in {atoms.get_chemical_formula() for atoms in found}
+    assert not db.origins.count_documents({"structure": {"$in": alone["structures"]}, "step": "defect"})
+
+    command += ("--mode", "teacher", "--calculator", "emt")
+    cli(*command, "--budget", 40, "--submit")
+    work()
+    assert set(db.fireworks.distinct("state")) == {"COMPLETED"}
+    emt = {"method": TrainingRun.objects.get(correction__exists=True).method}
+    first = set(db.labels.distinct("_id", emt))
+    assert len(first) == 40
+
+    assert "corrected. On held-out" in cli(*command, "--budget", 50).output
+    summary = summary_of(tmp_path)
+    assert first < set(db.labels.distinct("_id", emt)) and db.labels.count_documents(emt) == 50
+    assert summary["spent"]["calls"] == 50 and summary["n_structures"] == alone["n_structures"]
+    assert summary["correction"]["after"]["energy"] < summary["correction"]["before"]["energy"] / 2
+    assert misses(EMT()) < 0.03
+    for atoms in ase.io.read(tmp_path / "computed.extxyz.gz", ":5"):
+        assert atoms.get_potential_energy() == pytest.approx(EMT().get_potential_energy(atoms), abs=1e-5)
+    assert "are the corrected teacher" in (tmp_path / "report.html").read_text()
+
+
+def test_the_teacher_is_the_default_only_where_it_costs_nothing(foundation):
+    emt = make_engine("ase", ["Cu"], calculator="emt")
+    assert AssystMaker(engine=foundation).mode == "teacher"
+    assert AssystMaker(engine=foundation, budget={"labels": 100}).mode == "active"
+    assert AssystMaker(engine=emt).mode == "active"
+    lines = AssystMaker(engine=emt, mode="teacher").costs("Cu")
+    assert lines[-1][:2] == ("its correction", 150)
+    for engine, budget, elements, message in (
+        (emt, {"batch": 5}, "Cu", "batch has no meaning"),
+        (emt, {"labels": 5}, "Cu", "at least 20"),
+        (foundation, {"labels": 100}, "Cu", "needs no budget"),
+        (foundation, {}, "Ar-Cu", "cannot teach compounds of Ar"),
+    ):
+        with pytest.raises(InputError, match=message):
+            AssystMaker(engine=engine, mode="teacher", budget=budget).make(elements)
