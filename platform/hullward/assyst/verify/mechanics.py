@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -79,7 +80,7 @@ class Elastic(Part):
     def cases(self) -> Iterator[Case]:
         for name, atoms in self.bench.hosts.items():
             for index, sign in itertools.product(Elasticity(atoms).directions, (1, -1)):
-                details = {"index": index, "strain": sign * _STRAIN}
+                details: dict[str, Any] = {"index": index, "strain": sign * _STRAIN}
                 yield Case(name, name, _strained(atoms, **details), "positions", details)
 
     def own(self, case: Case) -> Atoms:

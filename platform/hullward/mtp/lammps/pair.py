@@ -74,6 +74,7 @@ class Pair:
                 env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
             )
         atexit.register(self._kernel.communicate)
+        assert self._kernel.stdout
         about = json.loads(self._answer(self._kernel.stdout.readline()))
         # LAMMPS takes twice `rcutfac` as the cutoff.
         self.element_types, self.rcutfac = about["elements"], about["cutoff"] / 2
