@@ -3,9 +3,9 @@
     python benchmarks/assyst_teacher.py OUT Mg-Al-Ca [RUN...] [-- options of `hullward verify`]
 
 The runs are `teacher` and `active` with the foundation potential as the engine, and `corrected` and `direct`
-with a MEAM potential standing in for DFT: 150 calls per element, which correct the teacher or go to the active
-mode. `uncorrected` holds the potential of `teacher` against that stand-in. No run is told the compounds of
-the test set.
+with a MEAM potential standing in for DFT: 150 calls per element, which correct the teacher or go to the
+active mode. `uncorrected` holds the potential of `teacher` against that stand-in. No run is told
+the compounds of the test set.
 """
 
 import itertools
