@@ -21,7 +21,7 @@ def test_probability_prefers_the_uncertain_above_the_hull_and_the_certain_below(
 
     def ranked(distances):
         result = passed(distances)
-        order, _ = funnel.rank_by_probability(
+        order, *_ = funnel.rank_by_probability(
             result,
             result.ranked,
             3,

@@ -1,11 +1,13 @@
-"""The screening flow: labels → model → predictions → hull → ranked candidates → report."""
+"""The screening flow: labels → model → predictions → hull → the later stages → report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from jobflow import Flow, Maker, job
+import numpy as np
+from jobflow import Flow, Job, Maker, job
 
 from hullward.crystals.formulas import parse_elements, reduced_formula
 from hullward.crystals.prototypes.prototype import Prototype, get_prototype
@@ -15,42 +17,74 @@ from hullward.db.entries import check_method
 from hullward.db.label_tables import NAMED_SETS, LabelTable, read_labels
 from hullward.db.references import find_reference, load_reference
 from hullward.db.screens import is_id, last_screen_names
+from hullward.engines import Engine
 from hullward.errors import InputError, ScaleError
+from hullward.flows import screen_stages as stages
 from hullward.flows import screen_steps as steps
+from hullward.flows.engines import EngineRequest
+from hullward.flows.label import LabelMaker
 from hullward.flows.outputs import Given, id_of
-from hullward.flows.screen_report import report_screen
-from hullward.io.energies import read_compositions
+from hullward.flows.screen_report import report_screen, report_screens
+from hullward.flows.validate import ValidateMaker
+from hullward.io.energies import read_column, read_compositions
 from hullward.progress import log
 from hullward.schemas import Dataset, Method
 from hullward.screening import tables
-from hullward.screening.space import search_space, warn_of_swapped_sites
+from hullward.screening.candidates import COLUMNS, FORM_COLUMNS
+from hullward.screening.funnel import Filters
+from hullward.screening.properties import parse_condition
+from hullward.screening.space import fixed_sites, search_space, usual_elements, warn_of_swapped_sites
 from hullward.thermo.references import BUNDLED, ReferenceTable
 from hullward.thermo.scales import PBE, conversion, parse_scale
 
 COMPUTED = "computed"
 MAX_TOP = 200_000
 MAX_PROPOSED = 1000
+MAX_RELAXED = 200_000
+FEWEST_VALUES = 10
 
 Labels: TypeAlias = Path | Given
 
 
 @dataclass
 class ScreenMaker(Maker):
-    """The options of `hullward screen`, under the same names. `sites` maps a site to its elements."""
+    """The options of `hullward screen`, under the same names.
+
+    Args:
+        prototype: With no labels, it may be a list.
+        sites: Maps a site to its elements. `perovskite:C` is a site of that prototype alone.
+        relax: How many crystals the foundation potential relaxes and distorts. By default none if there are
+            labels, and otherwise as many as it takes for the list to stop changing.
+        search: How many of the best new ones are compared with other forms. By default one in 1,000
+            of those relaxed, and at least `confirm`.
+        confirm: How many of the best new ones `engine` computes.
+        properties: Further columns to model, each of the labels' tables or as `FILE:COLUMN`.
+        where: Conditions on such columns, as in `gap>1.5`.
+    """
 
     name: str = "screen"
     model: str = "gp"
-    prototype: str | Prototype = "elpasolite"
+    prototype: str | Prototype | Sequence[str | Prototype] = "elpasolite"
     reference: str = BUNDLED
     elements: Sequence[str] = ()
     without: Sequence[str] = ()
     sites: Mapping[str, Sequence[str]] = field(default_factory=dict)
     noble_gases: bool = False
+    repeats: bool = False
+    new: bool = False
+    neutral: bool = False
+    properties: Sequence[str] = ()
+    where: Sequence[str] = ()
     symmetric: bool = True
     with_computed: bool = True
     fit_shifts: bool = False
     max_hull: float = 0.0
     top: int = 2500
+    relax: int | None = None
+    search: int | None = None
+    confirm: int = 0
+    engine: Engine | EngineRequest = field(default_factory=lambda: EngineRequest("qe", "screening"))
+    labeller: LabelMaker = field(default_factory=LabelMaker)
     propose: int = 0
     learning_curve: bool = False
     seed: int = 0
@@ -66,30 +100,192 @@ class ScreenMaker(Maker):
             raise InputError(f"a screen proposes 0 to {MAX_PROPOSED:,} crystals, not {self.propose:,}")
         if self.propose and self.model != "gp":
             raise InputError("a proposal needs uncertainties, which only the model 'gp' has")
+        for stage, most in (("relax", MAX_RELAXED), ("search", self.top), ("confirm", self.top)):
+            if not 0 <= (getattr(self, stage) or 0) <= most:
+                raise InputError(
+                    f"this screen can {stage} 0 to {most:,} crystals, not {getattr(self, stage):,}"
+                )
 
     def make(
         self,
-        labels: Labels | Sequence[Labels],
+        labels: Labels | Sequence[Labels] = (),
         out: str | Path | None = None,
         scale: str | None = None,
         exclude: str | Path | None = None,
         store_tables: bool = False,
     ) -> Flow:
-        """Check all input, and return a flow whose output is a `ScreenOutput`.
+        """Check all input, and return a flow whose output is a `ScreenOutput`, or one for each prototype.
 
         Args:
             labels: One or several of: a named set, a table's file, the id of a data set, `computed` for the
                 crystals that have been validated, or another job's output. That stands for its data set,
-                or if it has none, for the computed labels once that job is done.
-            out: A folder for the tables and the report.
+                or if it has none, for the computed labels once that job is done. With none, the screen makes
+                its own with the foundation potential.
+            out: A folder for the tables and the report. Of several prototypes, each has a folder in it.
             scale: That of the files' energies.
             exclude: A table whose formulas are dropped from the labels and the reference.
             store_tables: Store the checked tables now, so that no firework has to carry one. Otherwise
                 nothing is stored until the flow runs.
         """
-        prototype, table = get_prototype(self.prototype), find_reference(self.reference)
-        excluded = read_compositions(Path(exclude), prototype) if exclude else []
-        given = labels if isinstance(labels, list | tuple) else [labels]
+        given = [] if labels is None else labels if isinstance(labels, list | tuple) else [labels]
+        prototypes, folder = self.prototypes, Path(out).resolve() if out else None
+        self._check_stages(bool(given), scale)
+        excluded = read_compositions(Path(exclude), prototypes[0]) if exclude else []
+        jobs: list[Job] = []
+
+        def then(step: Callable[..., Any], *arguments: Any, queue: str | None = None) -> Any:
+            jobs.append(job(step)(*arguments))
+            if queue:
+                jobs[-1].config.manager_config = {"_category": queue}
+            return jobs[-1].output
+
+        reference, screens = then(steps.freeze_reference, self.reference, excluded), []
+        for prototype in prototypes:
+            settings = self._settings(len(excluded), not given)
+            if given:
+                selection = self._select(then, prototype, given, scale, reference, excluded, store_tables)
+                dataset, axes, relaxed = selection["dataset"], selection["axes"], None
+                options = {"symmetric": self.symmetric, "seed": self.seed}
+            else:
+                axes = self._own_space(prototype)
+                arguments = prototype.as_dict(), reference, axes, settings, self.relax, self.seed
+                made = then(stages.make_labels, *arguments, queue="dft")
+                dataset, options, relaxed = made["dataset"], made["options"], made["forms"]
+            columns = [
+                then(model_column, dataset, site_labels.pack_table(column, store_tables), self.seed)
+                for column in self._columns(prototype, given)
+            ]
+            predictions = then(
+                steps.predict_crystals, then(steps.fit_model, dataset, self.model, options), axes
+            )
+            hull = then(steps.build_hull, reference, prototype.as_dict(), axes, self.repeats)
+            analysis = then(steps.analyse_predictions, predictions, self.repeats)
+            screen = then(steps.rank_candidates, predictions, hull, analysis, settings, relaxed, columns)
+            if given and (count := self.relax or 2 * max(self.search or 0, self.confirm)):
+                screen = then(stages.relax_best, screen, count, queue="dft")
+            if self.search or (self.search is None and (not given or self.relax or self.confirm)):
+                screen = then(stages.search_best, screen, self.search, self.seed, self.confirm, queue="dft")
+            if self.confirm:
+                checker = ValidateMaker(engine=self.engine, labeller=self.labeller)
+                screen = then(stages.confirm_best, screen, self.confirm, checker, queue="dft")
+            screens.append(screen)
+
+        if prototypes[1:]:
+            report = then(
+                report_screens,
+                then(steps.rank_together, screens),
+                folder and str(folder),
+                last_screen_names(),
+            )
+        else:
+            batch = then(steps.propose_batch, screen, self.propose) if self.propose else None
+            curve = (
+                [then(steps.measure_learning_curve, dataset, self.model, options)]
+                if self.learning_curve
+                else []
+            )
+            report = then(report_screen, screen, folder and str(folder), batch, last_screen_names(), *curve)
+        return Flow(jobs, output=report, name=self.name)
+
+    @property
+    def prototypes(self) -> list[Prototype]:
+        named = [self.prototype] if isinstance(self.prototype, str | Path | Prototype) else self.prototype
+        return list(dict.fromkeys(map(get_prototype, named)))
+
+    def _check_stages(self, labelled: bool, scale: str | None) -> None:
+        if labelled and self.prototypes[1:]:
+            raise InputError(
+                "labels belong to one prototype. Screen several with no labels, or one at a time"
+            )
+        if not labelled:
+            asked = {
+                "scale": scale,
+                "fit_shifts": self.fit_shifts,
+                "model": self.model != "gp",
+                "symmetric": not self.symmetric,
+                "propose": self.propose,
+                "learning_curve": self.learning_curve,
+            }
+            if wrong := next((name for name, value in asked.items() if value), None):
+                raise InputError(f"the option `{wrong}` needs labels")
+        if self.relax == 0 and (self.search or self.confirm or not labelled):
+            raise InputError(
+                "with nothing relaxed, a screen needs labels, and can neither search nor confirm"
+            )
+        if not labelled or self.relax or self.search or self.confirm:
+            stages.covered_elements(find_reference(self.reference))
+        if self.confirm and isinstance(self.engine, EngineRequest):
+            # So that a mistyped setting shows now, and not after all the other stages.
+            self.engine.engine([])
+
+    def _settings(self, n_excluded: int, own_labels: bool) -> dict[str, Any]:
+        """The fields of `ScreenSettings`."""
+        return {name: getattr(self, name) for name in ("top", *Filters._fields)} | {
+            "max_hull": float(self.max_hull),
+            "n_excluded": n_excluded,
+            "own_labels": own_labels,
+            "conditions": list(map(parse_condition, self.where)),
+        }
+
+    def _sites_of(self, prototype: Prototype) -> dict[str, Sequence[str]]:
+        """Those of `sites` that are this prototype's."""
+        own, kinds = {}, {each.name.upper(): each for each in self.prototypes}
+        for key, symbols in sorted(self.sites.items(), key=lambda item: ":" in item[0]):
+            name, _, site = (part.strip() for part in key.upper().rpartition(":"))
+            if name and name not in kinds:
+                raise InputError(
+                    f"the site {key!r} names no prototype of this screen: {', '.join(kinds).lower()}"
+                )
+            if not name and len(kinds) > 1:
+                raise InputError(f"say which prototype's site {site} is meant, as in {prototype.name}:{site}")
+            if name in ("", prototype.name.upper()):
+                own[site] = symbols
+        return own
+
+    def _own_space(self, prototype: Prototype) -> list[list[str]]:
+        """The elements on each site of a screen with no labels."""
+        table = find_reference(self.reference)
+        elements = parse_elements(self.elements) or usual_elements(stages.covered_elements(table))
+        axes = search_space(prototype, elements, self._sites_of(prototype), self.without, self.repeats)
+        stages.check_covered(axes, table)
+        return axes
+
+    def _columns(self, prototype: Prototype, labels: Sequence[Any]) -> list[LabelTable]:
+        """The values of each column that is to be modelled."""
+        files = [Path(each) for each in labels if isinstance(each, str | Path) and Path(each).is_file()]
+        asked = {}
+        for text in self.properties:
+            file, _, column = text.rpartition(":")
+            asked |= {column.strip(): [Path(file)]} if Path(file).is_file() else {text.strip(): files}
+        asked = {parse_condition(text)["column"]: files for text in self.where} | asked
+        found = []
+        for column, paths in asked.items():
+            if column in (*prototype.sites, *COLUMNS, *FORM_COLUMNS, "file", "rank", "id"):
+                raise InputError(f"the screen has a column {column!r} of its own. Give yours another title")
+            if not paths:
+                raise InputError(
+                    f"no table is given that could hold the column {column!r}. Name it as FILE:COLUMN"
+                )
+            rows = [row for path in paths for row in read_column(path, prototype, column, self.repeats)]
+            if len({frozenset(sites) for sites, _ in rows}) < FEWEST_VALUES:
+                raise InputError(
+                    f"a model of {column!r} needs values of at least {FEWEST_VALUES} compositions"
+                )
+            found.append(LabelTable(column, prototype, "", rows))
+        return found
+
+    def _select(
+        self,
+        then: Callable[..., Any],
+        prototype: Prototype,
+        given: Sequence[Any],
+        scale: str | None,
+        reference: Any,
+        excluded: list[str],
+        store_tables: bool,
+    ) -> Any:
+        """Check the labels, and add the jobs that store them. Returns the output of `select_labels`."""
+        table = find_reference(self.reference)
         sources = [self._source(each, prototype, scale, table, excluded) for each in given]
         read = [source for source in sources if isinstance(source, LabelTable)]
         others = [source for source in sources if not isinstance(source, LabelTable)]
@@ -98,43 +294,8 @@ class ScreenMaker(Maker):
             conversion(scale or PBE, table.scale)
             fillings = [sites for each in read for sites, _ in each.rows]
             self.search_space(prototype, scale or PBE, fillings, excluded, bool(others))
-
-        imports = [job(import_labels)(site_labels.pack_table(each, store_tables)) for each in read]
-        reference = job(steps.freeze_reference)(self.reference, excluded)
-        selection = job(select_labels)(
-            [*(each.output for each in imports), *others],
-            self,
-            prototype.as_dict(),
-            scale,
-            reference.output,
-            excluded,
-        )
-        dataset, axes = selection.output["dataset"], selection.output["axes"]
-        options = {"symmetric": self.symmetric, "seed": self.seed}
-        model = job(steps.fit_model)(dataset, self.model, options)
-        predictions = job(steps.predict_crystals)(model.output, axes)
-        hull = job(steps.build_hull)(reference.output, dataset, axes)
-        analysis = job(steps.analyse_predictions)(predictions.output)
-        settings = {"top": self.top, "max_hull": float(self.max_hull), "noble_gases": self.noble_gases}
-        screen = job(steps.rank_candidates)(
-            predictions.output,
-            hull.output,
-            analysis.output,
-            settings | {"n_excluded": len(excluded)},
-            last_screen_names(),
-        )
-        batch = [job(steps.propose_batch)(screen.output, self.propose)] if self.propose else []
-        curve = (
-            [job(steps.measure_learning_curve)(dataset, self.model, options)] if self.learning_curve else []
-        )
-        report = job(report_screen)(
-            screen.output,
-            str(Path(out).resolve()) if out else None,
-            batch[0].output if batch else None,
-            *(each.output for each in curve),
-        )
-        fitting = [*imports, reference, selection, model, predictions, hull, analysis]
-        return Flow([*fitting, screen, *batch, *curve, report], output=report.output, name=self.name)
+        imports = [then(import_labels, site_labels.pack_table(each, store_tables)) for each in read]
+        return then(select_labels, [*imports, *others], self, prototype.as_dict(), scale, reference, excluded)
 
     def _source(
         self,
@@ -149,7 +310,7 @@ class ScreenMaker(Maker):
         if (name := str(given).lower()) == COMPUTED:
             return COMPUTED
         fitted = self.fit_shifts and name not in NAMED_SETS
-        table = read_labels(given, prototype, reference.scale if fitted else scale)
+        table = read_labels(given, prototype, reference.scale if fitted else scale, self.repeats)
         if fitted:
             rows, shifts = tables.shifted(prototype, table.rows, reference.without(excluded))
             log.info("Labels: %s takes %s", table.name, shifts)
@@ -196,12 +357,24 @@ class ScreenMaker(Maker):
                 f"no label holds {', '.join(unknown)}, so the model knows nothing about such crystals"
             )
         elements = parse_elements(self.elements) or (known if computed else default)
-        return search_space(prototype, elements, self.sites, self.without)
+        fixed = {} if computed else fixed_sites(prototype, fillings)
+        sites = fixed | self._sites_of(prototype)
+        return search_space(prototype, elements, sites, self.without, self.repeats)
 
 
 def import_labels(packed: dict[str, Any]) -> str:
     """Store a table's rows as labels, and return the id of their data set."""
     return site_labels.store_table(site_labels.unpack_table(packed))
+
+
+def model_column(dataset: str, packed: dict[str, Any], seed: int) -> str:
+    """Fit a model to a further column. A crystal that has several values gets their mean."""
+    table, values = site_labels.unpack_table(packed), defaultdict(list)
+    for sites, value in table.rows:
+        values[table.prototype.canonical(sites)].append(value)
+    crystals = sorted(values)
+    arrays = {"sites": np.array(crystals), "values": np.array([np.mean(values[c]) for c in crystals])}
+    return steps.fit_property(dataset, table.name, store.save_arrays(arrays), seed)
 
 
 def select_labels(

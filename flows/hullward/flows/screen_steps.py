@@ -6,8 +6,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import names, screens, store
 from hullward.db.cache import cached
@@ -17,14 +15,20 @@ from hullward.db.structures import chemistry
 from hullward.progress import log
 from hullward.schemas import Candidate, Dataset, Model, Screen, content_id
 from hullward.schemas.studies import screens as studies
+from hullward.screening.candidates import count_stages, in_order, is_uncertain
+from hullward.screening.funnel import prior_of
 from hullward.screening.known import known_members
+from hullward.screening.properties import Property, held_out_errors
 from hullward.screening.proposals import propose
+from hullward.screening.space import hull_under
 from hullward.screening.trends import analyse
+from hullward.thermo.distances import BELOW_HULL, NO_REFERENCE
 
 if TYPE_CHECKING:
     from hullward.surrogate import SiteModel
 
 Axes = list[list[str]]
+_OPTIONAL = ("repeats", "new", "neutral", "own_labels", "conditions")
 
 
 def freeze_reference(name: str, exclude: list[str]) -> str:
@@ -49,10 +53,7 @@ def fit_model(dataset: str, kind: str, options: dict[str, Any]) -> str:
         training = load_training(dataset)
         log.info("Model: fitting %s to %s crystals", kind, f"{len(training.energies):,}")
         model = _new_model(kind, training.prototype, options).fit(training.sites, training.energies)
-        misses = np.abs(model.held_out_ - training.energies)[np.isfinite(model.held_out_)]
-        record.errors = {"n_held_out": len(misses)}
-        if len(misses):
-            record.errors |= {"mae": float(misses.mean()), "rmse": float(np.sqrt(np.mean(misses**2)))}
+        record.errors = held_out_errors(model.held_out_, training.energies)
         record.fitted, arrays = model.to_arrays()
         record.arrays = store.save_arrays(arrays)
 
@@ -71,74 +72,121 @@ def predict_crystals(model: str, axes: Axes) -> str:
     return str(cached(studies.Predictions(model=model, axes=axes), compute).id)
 
 
-def build_hull(reference: str, dataset: str, axes: Axes) -> str:
-    """The hull under every filling of the data set's prototype."""
-    prototype = _prototype(dataset)
+def build_hull(reference: str, kind: dict[str, Any], axes: Axes, repeats: bool = False) -> str:
+    """The hull under every filling of a prototype, which is given as a dict."""
+    prototype = Prototype.from_dict(kind)
 
     def compute(study: studies.HullEnergies) -> None:
         log.info("Hull: solving every composition")
         table = load_reference(reference)
-        sites, e_form = known_members(prototype, table.within({symbol for axis in axes for symbol in axis}))
-        arrays = {
-            "e_hull": table.hull.energies(prototype, axes),
-            "known_sites": sites,
-            "known_e_form": e_form,
-        }
-        study.arrays = store.save_arrays(arrays)
+        inside = table.within({symbol for axis in axes for symbol in axis})
+        sites, e_form = known_members(prototype, inside, repeats)
+        energies = hull_under(table.hull, prototype, axes, repeats)
+        study.arrays = store.save_arrays({"e_hull": energies, "known_sites": sites, "known_e_form": e_form})
 
-    return str(
-        cached(studies.HullEnergies(reference=reference, counts=prototype.counts, axes=axes), compute).id
+    asked = studies.HullEnergies(
+        reference=reference, counts=prototype.counts, axes=axes, repeats=repeats or None
     )
+    return str(cached(asked, compute).id)
 
 
-def analyse_predictions(predictions: str) -> str:
+def analyse_predictions(predictions: str, repeats: bool = False) -> str:
     """The paper's trends: contributions, the element order, the lowest crystals and LPTOS."""
 
     def compute(study: studies.Trends) -> None:
         source = store.load(studies.Predictions, predictions)
         prototype = _prototype(store.load(Model, source.model).dataset)
         values, arrays = analyse(
-            prototype, source.to_mongo()["axes"], store.load_arrays(source.arrays)["e_form"]
+            prototype, source.to_mongo()["axes"], store.load_arrays(source.arrays)["e_form"], repeats
         )
         values["lowest_by_lptos"] = [studies.LowestCrystal(**each) for each in values["lowest_by_lptos"]]
         for key, value in (values | {"arrays": store.save_arrays(arrays)}).items():
             study[key] = value
 
-    return str(cached(studies.Trends(predictions=predictions), compute).id)
+    return str(cached(studies.Trends(predictions=predictions, repeats=repeats or None), compute).id)
+
+
+def fit_property(dataset: str, column: str, rows: str, seed: int) -> str:
+    """Fit a model to a further column. `rows` names the stored arrays of its `sites` and `values`."""
+
+    def fit(record: Model) -> None:
+        arrays = store.load_arrays(rows)
+        log.info("Model: fitting %s to %s values", column, f"{len(arrays['values']):,}")
+        model = _new_model("gp", _prototype(dataset), {"seed": seed, "extrapolate": True})
+        record.errors = Property(column, model.fit(arrays["sites"], arrays["values"])).errors()
+        record.fitted, fitted = model.to_arrays()
+        record.arrays = store.save_arrays(fitted)
+
+    settings = {"column": column, "rows": rows, "seed": seed}
+    return str(cached(Model(kind="gp", dataset=dataset, settings=settings), fit).id)
 
 
 def rank_candidates(
-    predictions: str, hull: str, analysis: str, settings: dict[str, Any], named: Sequence[str] = ()
+    predictions: str,
+    hull: str,
+    analysis: str,
+    settings: dict[str, Any],
+    forms: str | None = None,
+    properties: Sequence[str] = (),
 ) -> str:
-    """Run the funnel, and store the screen with its best `settings["top"]` crystals, under these names."""
-
-    def compute(screen: Screen) -> None:
-        log.info("Funnel: ranking the candidates")
-        view = screens.ScreenView(screen)
-        prototype = view.training.prototype
-        documents = (
-            {"_id": content_id(screen.id, rank), "screen": screen.id, "rank": rank, **fields}
-            | chemistry(prototype.amounts(fields["sites"]))
-            for rank, fields in enumerate(view.judge.listed(view.funnel, settings["top"]), 1)
-        )
-        store.insert_missing(Candidate, documents)
-        screen.prototype, screen.labels = prototype.name, view.training.name
-        screen.counts = studies.ScreenCounts(**view.funnel.counts)
-        screen.uncovered = sorted({s for axis in view.axes for s in axis} - view.reference.hull.elements)
-
+    """Run the filters, and store the screen with its best `settings["top"]` crystals."""
     source = store.load(studies.Predictions, predictions)
-    asked = Screen(
+    chosen = {key: value for key, value in settings.items() if value or key not in _OPTIONAL}
+    return _ranked(
         model=source.model,
         reference=store.load(studies.HullEnergies, hull).reference,
         predictions=predictions,
         hull=hull,
         analysis=analysis,
-        settings=studies.ScreenSettings(**settings, axes=source.axes),
+        settings=studies.ScreenSettings(**chosen, axes=source.axes),
+        forms=forms,
+        properties=list(properties) or None,
     )
-    identity = str(cached(asked, compute).id)
-    for name in named:
-        names.assign(Screen, name, identity)
-    return identity
+
+
+def rank_again(screen: str, forms: str | None, others: Sequence[str | None] = ()) -> str:
+    """The screen with these forms of a later stage. `others` are the forms of other prototypes."""
+    earlier = store.load(Screen, screen)
+    inputs = {
+        key: earlier[key] for key in ("model", "reference", "predictions", "hull", "analysis", "settings")
+    }
+    rivals = [each for each in others if each and each != forms]
+    return _ranked(**inputs, forms=forms, other_forms=rivals or None, properties=earlier.properties or None)
+
+
+def rank_together(ranked: Sequence[str]) -> list[str]:
+    """The screens of several prototypes, with the finds of each competing with those of the others."""
+    forms = [store.load(Screen, screen).forms for screen in ranked]
+    return [rank_again(screen, own, forms) for screen, own in zip(ranked, forms, strict=True)]
+
+
+def _ranked(**inputs: Any) -> str:
+    def compute(screen: Screen) -> None:
+        log.info("Funnel: ranking the candidates")
+        view, top = screens.ScreenView(screen), screen.settings.top
+        prototype, counts = view.training.prototype, dict(view.funnel.counts)
+        if is_uncertain(view.model) and not screen.settings.own_labels:
+            prior = prior_of(view.funnel, view.model.approximate_std_all(view.axes))
+            screen.arrays = store.save_arrays({"prior": prior})
+        rows = [] if screen.settings.own_labels else list(view.judge.listed(view.funnel, top))
+        apart = [row for row in rows if row["status"] == NO_REFERENCE]
+        if screen.forms:
+            rows = in_order([*rows, *view.relaxed_rows()], prototype)
+        counts |= count_stages(view.forms.values(), rows)
+        if screen.settings.own_labels:
+            counts["n_below_hull"] = sum(row["status"] == BELOW_HULL and not row["known"] for row in rows)
+        rows = [row for row in rows if row["status"] != NO_REFERENCE][:top] + apart
+        documents = (
+            {"_id": content_id(screen.id, rank), "screen": screen.id, "rank": rank, **fields}
+            | chemistry(prototype.amounts(fields["sites"]))
+            for rank, fields in enumerate(view.completed(rows), 1)
+        )
+        store.insert_missing(Candidate, documents)
+        screen.prototype, screen.labels = prototype.name, view.training.name
+        screen.counts = studies.ScreenCounts(**counts)
+        screen.uncovered = sorted({s for axis in view.axes for s in axis} - view.reference.hull.elements)
+
+    return str(cached(Screen(**inputs), compute).id)
 
 
 def propose_batch(screen: str, size: int) -> str:

@@ -18,7 +18,7 @@ from hullward.flows.engines import EngineRequest
 from hullward.flows.inputs import Argument, Structures, carried
 from hullward.flows.label import LabelMaker
 from hullward.flows.outputs import Output
-from hullward.flows.validate_plan import chosen_rows, gather, plan_crystals
+from hullward.flows.validate_plan import Inputs, chosen_rows, gather, plan_crystals
 from hullward.flows.validate_report import write_report
 from hullward.flows.validate_steps import conclude, place, plan_other_sides
 from hullward.schemas import Screen
@@ -112,8 +112,11 @@ class ValidateMaker(Maker):
         """As `make`, for formulas, `Atoms` or an id. They are checked and stored now, with the engine as this
         machine has it.
         """
-        planned = plan_validation(Argument(list(crystals)), self, get_prototype(self.prototype).as_dict())
-        return self._flow(planned["plan"], planned["work"], out, [])
+        return self.make_gathered(gather(list(crystals), get_prototype(self.prototype), self.top), out)
+
+    def make_gathered(self, inputs: Inputs, out: str | Path | None = None) -> Flow:
+        """As `make_planned`, for crystals that have been gathered."""
+        return self._flow(*plan_crystals(inputs, self.engine, self.reference, self.tasks), out, [])
 
     def _flow(self, plan: Any, work: Any, out: str | Path | None, jobs: list[Job]) -> Flow:
         def then_label(step: Any, *arguments: Any) -> None:

@@ -3,23 +3,22 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 from ase import Atoms
 
-from hullward.crystals.extras import departures
+from hullward.crystals.extras import require_ordinary
 from hullward.crystals.formulas import parse_formula, write_formula
 from hullward.crystals.ground_states import ground_state
 from hullward.crystals.prototypes.first_geometry import first_geometry
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import names, screens, store
 from hullward.db.calculations import Calculation, find_labels, method_id, save_work
-from hullward.db.formations import find_formations
+from hullward.db.formations import find_formations, relaxed_geometries
 from hullward.db.references import find_reference, save_reference
-from hullward.db.site_labels import FORMATION
-from hullward.db.structures import save_structures, site_document, structure_id
+from hullward.db.structures import load_structures, save_structures, site_document, structure_id
 from hullward.db.validations import Crystal, save_plan
 from hullward.engines import Engine, Task, find_kind
 from hullward.errors import InputError
@@ -28,10 +27,12 @@ from hullward.flows.hull import check_scale
 from hullward.flows.inputs import given_structures
 from hullward.flows.outputs import Output
 from hullward.progress import log
-from hullward.schemas import Label, Method, Screen
+from hullward.schemas import Screen
 from hullward.schemas.studies.validations import Validated, Validation
 from hullward.thermo.references import BUNDLED, ReferenceTable
 from hullward.thermo.scales import conversion, fixed_zeros, sources
+
+METAL_SPACING = 0.18  # 1/Å, of the k-points of a metallic compound
 
 
 @dataclass
@@ -48,17 +49,23 @@ class Inputs:
         formula, identity = self.prototype.formula(sites), site_document(self.prototype, sites)["_id"]
         self.crystals.append(Crystal(formula, identity, formula, "-".join(sites), **fields))
 
-    def add_frame(self, atoms: Atoms) -> None:
+    def add_form(self, form: Mapping[str, Any], **fields: Any) -> None:
+        """A screen's candidate or form. If it kept the prototype's cell, it gives a label to learn from."""
+        assert self.prototype
+        if not form.get("e_ideal_above"):
+            return self.add_filling(form["sites"], start=form.get("structure", ""), **fields)
+        atoms = next(load_structures([form["structure"]]))
+        atoms.info["name"] = self.prototype.formula(form["sites"])
+        return self.add_frame(atoms, **fields)
+
+    def add_frame(self, atoms: Atoms, **fields: Any) -> None:
         name = str(atoms.info.get("name", atoms.info.get("source", f"structure {len(self.crystals) + 1}")))
-        if unusual := departures(atoms):
-            raise InputError(
-                f"{name} is no neutral, periodic crystal, so no hull holds it: {', '.join(unusual)}"
-            )
+        require_ordinary(atoms, name)
         identity, composition = (
             structure_id(atoms),
             write_formula(Counter(atoms.get_chemical_symbols()).items()),
         )
-        self.crystals.append(Crystal(name, identity, composition, start=identity))
+        self.crystals.append(Crystal(name, identity, composition, start=identity, **fields))
         self.frames.append(atoms)
 
 
@@ -95,7 +102,7 @@ def _top_of_screen(screen: Screen, top: int | None) -> Inputs:
         screens.screen_prototype(screen), links={"screen": screen.id, "reference": screen.reference}
     )
     for candidate in screens.top_candidates(screen, top, new_only=True):
-        inputs.add_filling(candidate["sites"], predicted=candidate["e_above_hull"])
+        inputs.add_form(candidate, predicted=candidate["e_above_hull"])
     if not inputs.crystals:
         raise InputError(f"the {screens.screen_title(screen)} lists no candidate that is new")
     log.info("Taking the %d best new crystals of the %s", len(inputs.crystals), screens.screen_title(screen))
@@ -157,24 +164,33 @@ def _warn_of_no_reference(
     """Before hours of DFT go into energies that the reference cannot judge."""
     apart = defaultdict(list)
     for crystal in crystals:
-        if (engine := engines.get(crystal.method)) and engine.is_dft:
-            elements = set(parse_formula(crystal.composition))
-            if off := ", ".join(sorted(elements.intersection(engine.off_scale))):
-                reason = (
-                    f"the pseudopotentials of {off} are not the reference's. The setting potcars=mp has those"
-                )
-            elif engine.scale not in sources(table.scale):
-                reason = f"these settings of {engine.title} do not reach the scale {table.scale}"
-            elif not conversion(engine.scale, table.scale).reaches(elements):
-                reason = (
-                    "the reference treats them with +U, as the foundation potential and VASP's preset mp do"
-                )
-            else:
-                continue
+        engine, elements = engines.get(crystal.method), set(parse_formula(crystal.composition))
+        if engine and engine.is_dft and (reason := off_reference(engine, elements, table.scale)):
             apart[reason].append(crystal.name)
     for reason, found in apart.items():
         listed = ", ".join(found[:5]) + (f" and {len(found) - 5} more" if found[5:] else "")
         log.warning("%s will have no comparable reference: %s", listed, reason)
+
+
+def off_reference(engine: Engine, elements: set[str], scale: str) -> str | None:
+    """Why the engine's energy of a compound cannot be brought to this scale, and which engine's can."""
+    if off := ", ".join(sorted(elements.intersection(engine.off_scale))):
+        return f"the pseudopotentials of {off} are not the reference's. VASP's preset mp has those"
+    if engine.scale not in sources(scale):
+        return f"these settings of {engine.title} do not reach the scale {scale}"
+    if not conversion(engine.scale, scale).reaches(elements):
+        return "the reference treats them with +U, as the foundation potential and VASP's preset mp do"
+    return None
+
+
+def for_verdicts(request: EngineRequest) -> EngineRequest:
+    """The request with what a comparison with the reference needs, unless it sets that itself."""
+    needs: dict[str, Any] = {}
+    if request.name == "vasp":
+        needs = {"potcars": "mp"}
+    elif request.name == "qe" and request.preset == "screening" and "kspacing" not in request.options:
+        needs = {"kspacing_metal": METAL_SPACING}
+    return replace(request, options=needs | request.options)
 
 
 def is_dft(request: EngineRequest) -> bool:
@@ -190,6 +206,8 @@ def _with_engines(
     systems = [frozenset(parse_formula(crystal.composition)) for crystal in inputs.crystals]
     if isinstance(choice, EngineRequest) and not is_dft(choice):
         choice = choice.engine(frozenset().union(*systems))
+    elif isinstance(choice, EngineRequest):
+        choice = for_verdicts(choice)
 
     def register(engine: Engine) -> str:
         for task in tasks:
@@ -267,7 +285,7 @@ def _with_starts(
     done = find_formations((crystal.formation.label for crystal in fillings), "formation.source")
     lowest = find_labels((label["formation"]["source"] for label in done.values()), ["structure"])
     open_ = [crystal for crystal in fillings if crystal.formation.label not in done]
-    stored = _relaxed_elsewhere([crystal for crystal in open_ if engines[crystal.method].is_dft])
+    stored = relaxed_geometries([crystal.structure for crystal in open_ if engines[crystal.method].is_dft])
     guesses = (first_geometry(prototype, prototype.canonical(c.sites.split("-"))) for c in open_)
     options = {
         c: [c._replace(start=start) for start in (c.start, *stored[c.structure], guess) if start]
@@ -284,20 +302,3 @@ def _with_starts(
             yield crystal._replace(start=lowest[label["formation"]["source"]]["structure"])
         else:
             yield crystal
-
-
-def _relaxed_elsewhere(crystals: Sequence[Crystal]) -> dict[str, list[str]]:
-    """By filling, the geometries that methods on a known scale have relaxed it to, the oldest first."""
-    found = defaultdict(list)
-    if crystals:
-        methods = store.collection(Method).distinct("_id", {"$expr": {"$ne": ["$scale", "$name"]}})
-        query = {
-            "method": {"$in": methods},
-            "task": FORMATION,
-            "status": "done",
-            "final_structure": {"$exists": True},
-        }
-        for batch in store.batches(crystal.structure for crystal in crystals):
-            for label in store.collection(Label).find(query | {"structure": {"$in": batch}}).sort("created"):
-                found[label["structure"]].append(label["final_structure"])
-    return found

@@ -9,13 +9,16 @@ from typing import Any
 from hullward.crystals.formulas import parse_formula
 from hullward.crystals.prototypes.first_geometry import other_side
 from hullward.db import store
-from hullward.db.calculations import Calculation, Document, find_labels, save_work
+from hullward.db.calculations import Calculation, Document, find_labels, load_work, save_work
 from hullward.db.entries import rivals
 from hullward.db.formations import find_formations, save_formations
 from hullward.db.references import load_reference
 from hullward.db.structures import chemistry, load_structures, save_structures, site_document
 from hullward.db.validations import FAILED, Crystal, Plan
-from hullward.flows.validate_plan import element_calculations
+from hullward.engines import Engine
+from hullward.flows.engines import EngineRequest
+from hullward.flows.label import LabelMaker
+from hullward.flows.validate_plan import Inputs, element_calculations, plan_crystals
 from hullward.schemas import Method, Structure
 from hullward.screening.validation import describe_cell, place_crystals
 from hullward.thermo import agreement
@@ -77,6 +80,17 @@ def conclude(plan: Plan, both_sides: bool) -> dict[Crystal, Document]:
             finished.append((frames[crystal.structure], own, references))
     save_formations(finished)
     return failures
+
+
+def relax_here(
+    inputs: Inputs, engine: Engine | EngineRequest, reference: str, labeller: LabelMaker
+) -> tuple[Plan, dict[Crystal, Document]]:
+    """Every step up to the formation energies, inside one job. Returns the plan, and what `conclude` does."""
+    plan_id, work = plan_crystals(inputs, engine, reference)
+    plan = Plan.load(plan_id)
+    labeller.compute(plan.engines.values(), load_work(work)[1])
+    labeller.compute(plan.engines.values(), load_work(plan_other_sides(plan_id, False))[1])
+    return plan, conclude(plan, False)
 
 
 def place(plan: Plan, failures: dict[Crystal, Document]) -> list[Document]:

@@ -1,5 +1,6 @@
 """Formation energies of relaxed crystals, stored as labels."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
@@ -45,6 +46,23 @@ def find_formations(ids: Iterable[str], *fields: str) -> dict[str, Document]:
         for key, label in find_labels(ids, ["status", *fields]).items()
         if label["status"] == "done"
     }
+
+
+def relaxed_geometries(crystals: Sequence[str]) -> dict[str, list[str]]:
+    """By the id of each filling, what methods on a known scale have relaxed it to, the oldest first."""
+    found = defaultdict(list)
+    if crystals:
+        methods = store.collection(Method).distinct("_id", {"$expr": {"$ne": ["$scale", "$name"]}})
+        query = {
+            "method": {"$in": methods},
+            "task": FORMATION,
+            "status": "done",
+            "final_structure": {"$exists": True},
+        }
+        for batch in store.batches(crystals):
+            for label in store.collection(Label).find(query | {"structure": {"$in": batch}}).sort("created"):
+                found[label["structure"]].append(label["final_structure"])
+    return found
 
 
 def _formation(

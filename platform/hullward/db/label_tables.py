@@ -43,7 +43,9 @@ class LabelTable:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def read_labels(source: str | Path, prototype: Prototype, scale: str | None = None) -> LabelTable:
+def read_labels(
+    source: str | Path, prototype: Prototype, scale: str | None = None, repeats: bool = False
+) -> LabelTable:
     """A named set, or a CSV or Excel file, which needs a `scale`. Every row is checked."""
     name = str(source).lower()
     if name not in NAMED_SETS:
@@ -57,7 +59,10 @@ def read_labels(source: str | Path, prototype: Prototype, scale: str | None = No
                 "formation energies, or mp-2019 for ones with the Materials Project's corrections of 2019"
             )
         return LabelTable(
-            Path(source).name, prototype, parse_scale(scale), read_energies(Path(source), prototype)
+            Path(source).name,
+            prototype,
+            parse_scale(scale),
+            read_energies(Path(source), prototype, repeats=repeats),
         )
 
     if scale and parse_scale(scale) != PBE:

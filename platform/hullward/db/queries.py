@@ -76,6 +76,8 @@ class Queries(LabelQueries):
         within: Elements = (),
         without: Elements = (),
         max_hull: float | None = None,
+        new: bool = False,
+        finds: bool = False,
         lptos: int | Iterable[int] | None = None,
         screen: str | None = None,
         limit: int | None = None,
@@ -83,11 +85,16 @@ class Queries(LabelQueries):
         """A screen's listed crystals, best first.
 
         They hold all of `elements`, none of `without` and nothing outside `within`, and lie at most
-        `max_hull` eV/atom above the hull.
+        `max_hull` eV/atom above the hull. `new` keeps the compositions that the reference lacks, and `finds`
+        those of them that a relaxation or a label puts on or below the hull.
         """
-        self._select()
-        found = find_screen(screen)
-        tests: list[dict[str, Any]] = [{"screen": found.id}]
+        view = self._view(screen)
+        found = view.screen
+        tests: list[dict[str, Any]] = [
+            {"screen": found.id},
+            *[{"known": False}] * new,
+            *[{"find": True}] * finds,
+        ]
         tests += [{"elements": symbol} for symbol in parse_elements(elements)]
         tests.append({"elements": {"$nin": parse_elements(without)}})
         if allowed := parse_elements(within):
@@ -102,15 +109,16 @@ class Queries(LabelQueries):
             store.collection(Candidate).find({"$and": tests}).sort("rank").limit(limit or 0), limit
         )
         rows = [{"id": d["_id"], **candidates.candidate_row(prototype, d)} for d in documents]
-        return frame(rows, ["rank", *prototype.sites, *candidates.COLUMNS, "id"])
+        return frame(rows, ["rank", *view.columns, "id"])
 
     def predict(self, formulas: str | Iterable[str], screen: str | None = None) -> pd.DataFrame:
         """What a screen says of any crystals of its prototype, listed or not."""
         view = self._view(screen)
         prototype = view.training.prototype
-        crystals = list(map(prototype.assign, [formulas] if isinstance(formulas, str) else formulas))
-        rows = [candidates.candidate_row(prototype, fields) for fields in view.judge.describe(crystals)]
-        return frame(rows, [*prototype.sites, *candidates.COLUMNS])
+        asked = [formulas] if isinstance(formulas, str) else formulas
+        crystals = [prototype.assign(formula, repeats=view.filters.repeats) for formula in asked]
+        found = view.completed(view.judge.describe(crystals))
+        return frame([candidates.candidate_row(prototype, fields) for fields in found], view.columns)
 
     def validated(
         self, elements: Elements = (), *, max_hull: float | None = None, validation: str = LAST
@@ -136,13 +144,17 @@ class Queries(LabelQueries):
     ) -> Any:
         """A stored structure by id, or a crystal of a screen's prototype by formula.
 
-        The latter is the lowest relaxed geometry, from PBE if there is one, and otherwise an unrelaxed guess.
+        The latter is the form that the screen lists, if it has relaxed the crystal. Otherwise it is the
+        lowest relaxed geometry, from PBE if there is one, or else an unrelaxed guess.
         """
         self._select()
         if is_id(name):
             return as_kind(next(load_structures([name])), kind)
-        prototype = screen_prototype(find_screen(screen))
-        sites = prototype.assign(name)
+        view = self._view(screen)
+        prototype = screen_prototype(view.screen)
+        sites = prototype.assign(name, repeats=view.filters.repeats)
+        if listed := view.forms.get(prototype.canonical(sites), {}).get("structure"):
+            return as_kind(next(load_structures([listed])), kind)
         query = {
             "formula": reduced_formula(prototype.amounts(sites)),
             "prototype": prototype.name,

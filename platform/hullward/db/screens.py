@@ -1,24 +1,31 @@
 """Stored models of sites, screens and their candidates."""
 
 import getpass
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.db import names, store
+from hullward.db.forms import load_forms
 from hullward.db.references import load_reference
 from hullward.db.site_labels import load_training
+from hullward.db.structures import load_structures
 from hullward.errors import InputError
 from hullward.schemas import Candidate, Dataset, Model, Screen
 from hullward.schemas.studies.screens import HullEnergies, LearningCurve, Predictions, Trends
-from hullward.screening.candidates import Judge, is_uncertain
-from hullward.screening.funnel import Funnel, run_funnel
+from hullward.screening.candidates import COLUMNS, FORM_COLUMNS, Fields, Judge, is_uncertain
+from hullward.screening.funnel import Filters, Funnel, run_funnel
+from hullward.screening.properties import Property, meets
 from hullward.screening.training import TrainingSet
+from hullward.screening.validation import describe_lattice
 from hullward.settings import load_settings
 from hullward.thermo.distances import NO_REFERENCE
+from hullward.thermo.entries import POTENTIAL, Entry
 from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import Conversion, conversion
 
@@ -98,6 +105,11 @@ def top_candidates(screen: Screen, n: int | None = None, new_only: bool = False)
     return [] if n == 0 else list(store.collection(Candidate).find(query).sort("rank").limit(n or 0))
 
 
+def uncompared_candidates(screen: Screen) -> list[dict[str, Any]]:
+    """The listed crystals that have no comparable reference."""
+    return list(store.collection(Candidate).find({"screen": screen.id, "status": NO_REFERENCE}).sort("rank"))
+
+
 @dataclass
 class ScreenView:
     """A screen with what stands behind it, each part loaded when first asked for."""
@@ -133,9 +145,73 @@ class ScreenView:
     def axes(self) -> list[list[str]]:
         return [list(axis) for axis in self.screen.settings.axes]
 
-    @property
+    @cached_property
+    def forms(self) -> dict[tuple[str, ...], Fields]:
+        return load_forms(self.screen.forms)
+
+    @cached_property
     def judge(self) -> Judge:
-        return Judge(self.training, self.model, self.reference.hull, self.screen.settings.max_hull)
+        settings = self.screen.settings
+        others = [form for name in self.screen.other_forms or () for form in load_forms(name).values()]
+        return Judge(
+            self.training,
+            self.model,
+            self.reference.hull,
+            settings.max_hull,
+            store.load_arrays(self.screen.arrays)["prior"] if self.screen.arrays else None,
+            self.forms,
+            [
+                Entry(form["formula"], form["e_form"], POTENTIAL, crystal=form["crystal"])
+                for form in others
+                if "e_form" in form
+            ],
+            bool(settings.own_labels),
+        )
+
+    @property
+    def filters(self) -> Filters:
+        return Filters.of(self.screen.settings.to_mongo())
+
+    @cached_property
+    def properties(self) -> list[Property]:
+        """The models of further columns."""
+        records = (store.load(Model, model) for model in self.screen.properties or ())
+        return [Property(record.settings["column"], load_model(record.id)) for record in records]
+
+    def _meets_conditions(self) -> np.ndarray | bool:
+        conditions = [each.to_mongo() for each in self.screen.settings.conditions or ()]
+        return meets(self.properties, conditions, self.training.prototype, self.axes)
+
+    def relaxed_rows(self) -> list[Fields]:
+        """The fields of the crystals that a later stage has an energy of, and that meet the conditions."""
+        rows, wanted = list(self.judge.relaxed()), self._meets_conditions()
+        if isinstance(wanted, bool):
+            return rows
+        prototype = self.training.prototype
+        flat = (spaces.flat_indices(self.axes, np.array(prototype.images(row["sites"]))) for row in rows)
+        return [row for row, places in zip(rows, flat, strict=True) if wanted.flat[places.max()]]
+
+    def completed(self, rows: Sequence[Fields]) -> Sequence[Fields]:
+        """The same rows, now with their further columns, and with the cells of those that are relaxed."""
+        relaxed = [row for row in rows if "structure" in row]
+        for row, atoms in zip(relaxed, load_structures(row["structure"] for row in relaxed), strict=True):
+            row |= describe_lattice(atoms)
+        for each in self.properties if rows else ():
+            found = each.describe(self.training.prototype, [row["sites"] for row in rows])
+            for row, fields in zip(rows, found, strict=True):
+                row.setdefault("properties", []).append(fields)
+        return rows
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of `candidates.csv`."""
+        further = (f"{each.name}{end}" for each in self.properties for end in ("", "_uncertainty"))
+        return [
+            *screen_prototype(self.screen).sites,
+            *COLUMNS,
+            *further,
+            *(FORM_COLUMNS if self.screen.forms else ()),
+        ]
 
     def predict(self, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The model's means, and its standard deviations if it has any."""
@@ -157,8 +233,9 @@ class ScreenView:
             hull=hull["e_hull"],
             known=(hull["known_sites"], hull["known_e_form"]),
             covered=self.reference.hull.elements,
-            noble_gases=self.screen.settings.noble_gases,
+            filters=self.filters,
             max_hull=self.screen.settings.max_hull,
+            wanted=self._meets_conditions(),
         )
 
     @cached_property
@@ -174,7 +251,7 @@ class ScreenView:
         tested = np.isfinite(held_out)
         figures: dict[str, Callable[[], Figure]] = {
             "map": lambda: trends.crystal_map(
-                prototype, self.axes, self.predicted, self.trends.element_order
+                prototype, self.axes, self.predicted, self.trends.element_order, self.filters.repeats
             ),
             "contributions": lambda: trends.contributions(prototype, arrays),
             "lowest": lambda: trends.lowest(prototype, arrays, training.by_sites),

@@ -1,7 +1,7 @@
 """Formation energies of filled prototypes: importing them, and choosing what a model learns from."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -140,9 +140,17 @@ def _computed(prototype: Prototype, scale: str) -> Iterator[tuple[Method, list[d
 
 
 def freeze_training(
-    name: str, prototype: Prototype, scale: str, labels: Iterable[str], exclude: Collection[str] = ()
+    name: str,
+    prototype: Prototype,
+    scale: str,
+    labels: Iterable[str],
+    exclude: Collection[str] = (),
+    energies: Mapping[str, float] | None = None,
 ) -> str:
-    """Store a data set of these labels, less those whose reduced formula is in `exclude`."""
+    """Store a data set of these labels, less those whose reduced formula is in `exclude`.
+
+    `energies` (eV/atom, by label) are learned in place of the labels' own.
+    """
     if dropped := set(exclude):
         labels = (d["_id"] for d in store.stream(Label, labels, ["formula"]) if d["formula"] not in dropped)
     members = set(labels)
@@ -150,9 +158,11 @@ def freeze_training(
     found = (
         label for _, labels in _computed(prototype, scale) for label in labels if label["_id"] in members
     )
-    if computed := sorted((label["_id"], label["formation"]["energy"]) for label in found):
-        ids, energies = zip(*computed, strict=True)
-        details["computed"] = store.save_arrays({"labels": np.array(ids, "S"), "e_form": np.array(energies)})
+    if computed := sorted(
+        (energies or {label["_id"]: label["formation"]["energy"] for label in found}).items()
+    ):
+        ids, values = zip(*computed, strict=True)
+        details["computed"] = store.save_arrays({"labels": np.array(ids, "S"), "e_form": np.array(values)})
     return freeze_dataset(name, members, **details)
 
 

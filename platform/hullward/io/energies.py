@@ -1,8 +1,9 @@
 """Tables of crystals and their formation energies, in eV/atom."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hullward.crystals.formulas import is_list, parse_element, parse_formula, reduced_formula
@@ -47,24 +48,39 @@ def read_phases(path: Path) -> dict[str, float]:
 
 
 def read_energies(
-    path: Path, prototype: Prototype, aliases: Mapping[str, str] = {}
+    path: Path, prototype: Prototype, aliases: Mapping[str, str] = {}, repeats: bool = False
 ) -> list[tuple[tuple[str, ...], float]]:
     """For each row, the element on each site and its `e_form`. `aliases` are further titles of columns.
 
-    A row with one element on two sites, such as Ac2O3 among perovskites, is counted and left out.
+    Without `repeats`, a row with one element on two sites, such as Ac2O3 among perovskites, is counted and
+    left out.
     """
     table = _with_energies(_crystal_table(path, prototype, {**_ALIASES, **aliases}, "e_form"))
-
-    def crystal(row: dict[str, str]) -> tuple[tuple[str, ...], float] | None:
-        given = [parse_element(row[site]) for site in prototype.sites if row.get(site)]
-        return None if len(set(given)) < len(given) else (_sites(row, prototype), _energy(row))
-
-    rows = list(filter(None, table.parse(crystal)))
+    rows = list(filter(None, table.parse(partial(_crystal, prototype, repeats, _energy))))
     if not rows:
         raise InputError(f"{table.name}: every row has one element on two sites of {prototype.name}")
     if left_out := len(table.rows) - len(rows):
         log.warning("%s: left out %d rows that have one element on two sites", table.name, left_out)
     return rows
+
+
+def read_column(
+    path: Path, prototype: Prototype, column: str, repeats: bool = False
+) -> list[tuple[tuple[str, ...], float]]:
+    """As `read_energies`, for any column of numbers. Rows in which it is empty are left out."""
+    table = _crystal_table(path, prototype, _ALIASES, column)
+    filled = [(n, cells) for n, cells in table.rows if "".join(cells[table.columns[column] :][:1]).strip("-")]
+    crystal = partial(_crystal, prototype, repeats, lambda row: parse_number(row[column]))
+    return list(filter(None, replace(table, rows=filled).parse(crystal)))
+
+
+def _crystal(
+    prototype: Prototype, repeats: bool, value: Callable[[dict[str, str]], float], row: dict[str, str]
+) -> tuple[tuple[str, ...], float] | None:
+    given = [parse_element(row[site]) for site in prototype.sites if row.get(site)]
+    if len(set(given)) < len(given) - repeats:
+        return None
+    return _sites(row, prototype, repeats), value(row)
 
 
 def _crystal_table(path: Path, prototype: Prototype, aliases: Mapping[str, str], *others: str) -> Table:
@@ -110,7 +126,7 @@ def _with_energies(table: Table) -> Table:
     return table
 
 
-def _sites(row: dict[str, str], prototype: Prototype) -> tuple[str, ...]:
+def _sites(row: dict[str, str], prototype: Prototype, repeats: bool = False) -> tuple[str, ...]:
     """From the columns that the row fills, which must agree."""
     formula, symbols = row.get("formula", ""), [row.get(site, "") for site in prototype.sites]
     if any(symbols) and symbols.count("") == 1 and formula and not is_list(formula):
@@ -121,11 +137,11 @@ def _sites(row: dict[str, str], prototype: Prototype) -> tuple[str, ...]:
         symbols[symbols.index("")] = others.pop()
     # With more sites open, the formula alone must place the elements.
     named = all(symbols) or (any(symbols) and not (formula or row.get(prototype.pattern)))
-    found = [prototype.fill(symbols)] if named else []
+    found = [prototype.fill(symbols, repeats)] if named else []
     if ordered := row.get(prototype.pattern):
-        found.append(prototype.assign(ordered, ordered=True))
+        found.append(prototype.assign(ordered, ordered=True, repeats=repeats))
     if not found or is_list(formula):
-        found.append(prototype.assign(formula))
+        found.append(prototype.assign(formula, repeats=repeats))
     elif formula and reduced_formula(parse_formula(formula)) != reduced_formula(prototype.amounts(found[0])):
         raise InputError(f"the formula {formula!r} and the sites ({prototype.formula(found[0])}) disagree")
     if found[1:] and len(set(map(prototype.canonical, found))) > 1:

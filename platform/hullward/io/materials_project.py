@@ -5,10 +5,11 @@ entries and phase diagrams, the client reads from S3 instead of the endpoint tha
 """
 
 import itertools
+import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any, TypeVar
 
 from ase import Atoms
 
@@ -36,10 +37,13 @@ class ServiceError(HullwardError):
 
 
 def fetch_snapshot(
-    name: str, elements: Sequence[str], key: str, endpoint: str | None = None
-) -> tuple[ReferenceTable, list[Atoms]]:
-    """Every crystal of these elements, as `read_reference` gives a file's. Nothing is written."""
-    if not elements:
+    name: str, elements: Sequence[str] | None, key: str, spool: IO[bytes], endpoint: str | None = None
+) -> tuple[ReferenceTable, Iterator[Atoms]]:
+    """Every crystal of these elements, or with None of all, as `read_reference` gives a file's.
+
+    The geometries wait in `spool`, an empty temporary file, so that memory holds one request's at a time.
+    """
+    if elements is not None and not elements:
         raise InputError("name the elements of the snapshot, as in Mg-Al-Ca")
     if len(key) != 32 or not (key.isascii() and key.isalnum()):
         raise InputError(
@@ -47,21 +51,23 @@ def fetch_snapshot(
         )
     service = _Service(key, endpoint)
     version = service.version()
-    totals, restricted = [], 0
-    structures: list[Atoms] = []
-    every = list(service.systems(elements))
+    totals: list[Entry] = []
+    every, restricted = list(service.systems(elements)), 0
+    elements = elements or sorted({symbol for system in every for symbol in system.split("-")})
     for start in progress(range(0, len(every), _SYSTEMS_PER_REQUEST), "Requests"):
         systems = every[start : start + _SYSTEMS_PER_REQUEST]
         for identity, document in service.search(_FIELDS, systems).items():
             if not document.get("deprecated"):
                 entry, atoms = _crystal(identity, document)
-                totals.append(entry._replace(structure=str(len(structures))))
-                structures.append(atoms)
+                totals.append(entry._replace(structure=str(len(totals))))
+                pickle.dump(atoms, spool)
                 restricted += (document.get("builder_meta") or {}).get("license") == "BY-NC"
     if (now := service.version()) != version:
         raise ServiceError(
             f"the Materials Project went from version {version} to {now} meanwhile. Sync again"
         )
+    if not elements:
+        raise ServiceError("the Materials Project gave no crystal at all. Nothing was stored")
     if lacking := sorted(set(elements) - {entry.formula for entry in totals}):
         raise ServiceError(
             f"the Materials Project gave no crystal of {', '.join(lacking)}. Nothing was stored"
@@ -74,6 +80,8 @@ def fetch_snapshot(
         credit += f" {restricted} of its crystals are for non-commercial use only (CC BY-NC)."
     entries = formation_entries(totals)
     details = {"database_version": version, "thermo_type": THERMO_TYPE, "elements": sorted(elements)}
+    spool.seek(0)
+    structures = (pickle.load(spool) for _ in totals)
     return ReferenceTable.of_entries(name, MP_2020, credit, entries, **details), structures
 
 
@@ -115,12 +123,12 @@ class _Service:
 
         return self._patiently(ask)
 
-    def systems(self, elements: Sequence[str]) -> Iterable[str]:
-        """The chemical systems of these elements that could hold a crystal."""
-        if len(elements) <= _MOST_ENUMERATED:
+    def systems(self, elements: Sequence[str] | None) -> Iterable[str]:
+        """The chemical systems of these elements, or of any, that could hold a crystal."""
+        if elements and len(elements) <= _MOST_ENUMERATED:
             return subsystems(elements)
         known = {document["chemsys"] for document in self.search(["material_id", "chemsys"]).values()}
-        return sorted(system for system in known if set(system.split("-")) <= set(elements))
+        return sorted(system for system in known if not elements or set(system.split("-")) <= set(elements))
 
     def search(self, fields: list[str], systems: list[str] | None = None) -> dict[str, dict[str, Any]]:
         """All documents by id. The client would take an empty or repeated page for a whole answer."""

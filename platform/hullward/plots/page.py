@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import jinja2
+from ase.data import atomic_names, chemical_symbols
 
 from hullward.crystals.formulas import pretty_formula
 
@@ -36,4 +37,7 @@ def _environment() -> jinja2.Environment:
         "formula": pretty_formula,
         "png": lambda content: "data:image/png;base64," + base64.b64encode(content).decode(),
     }
+    environment.globals["element_names"] = dict(
+        zip(chemical_symbols[1:], map(str.lower, atomic_names[1:]), strict=True)
+    )
     return environment

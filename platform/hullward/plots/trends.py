@@ -28,12 +28,14 @@ def _tick_size(count: int, inches: float) -> float:
 
 
 def crystal_map(
-    prototype: Prototype, axes: spaces.Axes, energies: np.ndarray, order: Sequence[str]
+    prototype: Prototype, axes: spaces.Axes, energies: np.ndarray, order: Sequence[str], repeats: bool = False
 ) -> Figure:
     """The paper's figure 2. The last site runs up the page and the one before it across, in blocks."""
     ordered = [[symbol for symbol in order if symbol in axis] for axis in axes]
     places = ([list(axis).index(s) for s in symbols] for axis, symbols in zip(axes, ordered, strict=True))
-    tensor = np.where(spaces.all_different(axes), energies, np.nan).astype(np.float32)[np.ix_(*places)]
+    tensor = np.where(spaces.all_different(axes, repeats), energies, np.nan).astype(np.float32)[
+        np.ix_(*places)
+    ]
     last = len(axes) - 1
     up, across = list(range(last, -1, -2)), list(range(last - 1, -1, -2))
     image = tensor.transpose(up + across).reshape(math.prod(len(axes[site]) for site in up), -1)

@@ -1,34 +1,48 @@
 """What a screen says about one crystal: its energies, its place against the hull, and its row in a table."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hullward.crystals.formulas import conventional_formula
+from hullward.crystals.formulas import conventional_formula, parse_formula, reduced_formula
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype
-from hullward.screening.funnel import Funnel, rank_by_probability, stable_probability, total_uncertainty
-from hullward.screening.known import undercuts
-from hullward.screening.oxidation import lptos
+from hullward.screening.chances import stable_probability
+from hullward.screening.funnel import LABEL_ERROR, Funnel, rank_by_probability, total_uncertainty
+from hullward.screening.known import known_energy, undercuts
+from hullward.screening.oxidation import excess_anions, lptos
 from hullward.screening.training import TrainingSet
-from hullward.thermo.distances import NO_REFERENCE, as_mixture
-from hullward.thermo.entries import LABEL, PREDICTION, REFERENCE, Entry
+from hullward.thermo.distances import NO_REFERENCE, as_mixture, within
+from hullward.thermo.entries import LABEL, POTENTIAL, PREDICTION, REFERENCE, Entry
 from hullward.thermo.hull import Hull
 from hullward.thermo.scales import conversion
 
 if TYPE_CHECKING:
     from hullward.surrogate import SiteModel
 
+PREDICTED, LABELLED = "predicted", "labelled"
+STAGES = RELAXED, DISTORTED, SEARCHED, CONFIRMED = "relaxed", "distorted", "searched", "confirmed"
+POTENTIAL_ERROR = 0.03
+"""In eV/atom: the standard deviation of the foundation potential from DFT, near the hull."""
+
+LATTICE = ("lattice_a", "lattice_b", "lattice_c", "alpha", "beta", "gamma")
 COLUMNS = (
     *("formula", "e_form", "e_form_labels", "e_above_hull", "uncertainty", "p_stable"),
     *("status", "labelled", "known", "lptos", "decomposition"),
     *("source", "e_decomposition", "e_form_reference_scale", "e_above_reference_hull", "e_form_known"),
+    *("stage", "find", "excess_anions"),
+)
+FORM_COLUMNS = (
+    *("space_group", "space_group_number", *LATTICE),
+    *("e_ideal_above", "e_distorted_above", "failure", "structure"),
 )
 
 Fields = dict[str, Any]
+Sites = tuple[str, ...]
 
 
 def is_uncertain(model: "SiteModel") -> bool:
@@ -38,12 +52,24 @@ def is_uncertain(model: "SiteModel") -> bool:
 
 @dataclass(frozen=True)
 class Judge:
-    """A fitted model and its labels, held against a reference's hull. `max_hull` is in eV/atom."""
+    """A fitted model, its labels and the later stages' results, held against a reference's hull.
+
+    Attributes:
+        max_hull: A find lies at most this far above the hull, in eV/atom.
+        prior: As `chances.estimate_prior` gives it.
+        forms: By canonical filling, the fields of the last `Form` of each crystal that has one.
+        rivals: Computed crystals from elsewhere that compete with the finds.
+        own_labels: The labels are no more than the energies of the `forms`.
+    """
 
     training: TrainingSet
     model: Any
     hull: Hull
     max_hull: float = 0.0
+    prior: np.ndarray | None = None
+    forms: Mapping[Sites, Fields] = field(default_factory=dict)
+    rivals: Sequence[Entry] = ()
+    own_labels: bool = False
 
     def std(self, sites: np.ndarray) -> np.ndarray:
         """The model's standard deviation (eV/atom) for each of the fillings (n, sites)."""
@@ -54,7 +80,7 @@ class Judge:
         if not len(fillings):
             return []
         prototype, sites = self.training.prototype, np.array(fillings)
-        labels = np.array([self.training.by_sites.get(prototype.canonical(s), np.nan) for s in fillings])
+        labels = np.array([self._label(filling) for filling in fillings])
         labelled, to_reference = ~np.isnan(labels), conversion(self.training.scale, self.hull.scale)
         energies = np.where(labelled, labels, self.model.predict(sites))
         shifts = [to_reference.of_sites(prototype, filling) for filling in fillings]
@@ -63,11 +89,11 @@ class Judge:
         )
 
     def listed(self, funnel: Funnel, top: int) -> Iterator[Fields]:
-        """The fields of the best `top` crystals in order, and then of as many with no reference."""
+        """By the model and its labels: the best `top` crystals in order, and as many with no reference."""
         sigma: list[float | None]
         if is_uncertain(self.model):
             rough = self.model.approximate_std_all(funnel.axes)
-            best, exact = rank_by_probability(funnel, funnel.ranked, top, rough, self.std)
+            best, exact, _ = rank_by_probability(funnel, funnel.ranked, top, rough, self.std, self.prior)
             sigma = exact.tolist()
         else:
             best = spaces.lowest(funnel.e_above_hull, funnel.ranked, top)
@@ -78,55 +104,152 @@ class Judge:
         values = funnel.e_form_labels.flat[flat], funnel.shift.flat[flat], sigma, funnel.labelled.flat[flat]
         return map(self._fields, spaces.fillings(funnel.axes, flat), *values)
 
+    def relaxed(self) -> Iterator[Fields]:
+        """The fields of every crystal that a later stage has an energy of."""
+        for form in self.forms.values():
+            if "e_form" in form:
+                yield self._fields(form["sites"], math.nan, math.nan, None, False)
+
+    def _label(self, sites: Sequence[str]) -> float:
+        labels = {} if self.own_labels else self.training.by_sites
+        return labels.get(self.training.prototype.canonical(sites), math.nan)
+
     def _uncertainties(self, sites: np.ndarray, labelled: np.ndarray) -> list[float | None]:
         if not is_uncertain(self.model):
             return [None] * len(sites)
         return list(total_uncertainty(self.std(sites), labelled, self.training.scale_error).tolist())
+
+    def _decided(self, form: Fields) -> tuple[Entry, float, float]:
+        """A form as an entry, its energy on the scale of its source, and its error.
+
+        A label is better than the potential, which then adds only what the crystal gains by leaving its cell.
+        """
+        prototype, sites = self.training.prototype, form["sites"]
+        entry = Entry(
+            prototype.formula(sites), form["e_form"], LABEL, form["source"], crystal=form["crystal"]
+        )
+        if form["stage"] == CONFIRMED:
+            return entry, form["e_form_labels"], LABEL_ERROR
+        if not math.isnan(energy := self._label(sites) - form["e_ideal_above"]):
+            shift = conversion(self.training.scale, self.hull.scale).of_sites(prototype, sites)
+            if not math.isnan(shift):
+                error = math.hypot(LABEL_ERROR, self.training.scale_error)
+                return entry._replace(e_form=energy + shift, source=LABEL), energy, error
+        return entry._replace(origin=POTENTIAL), form["e_form_labels"], POTENTIAL_ERROR
+
+    def _stands(self, entry: Entry) -> bool:
+        """Whether our energy counts, and not the reference's for the same composition."""
+        known = known_energy(entry.formula, self.hull)
+        return known is None or bool(undercuts(entry.e_form, entry.origin != PREDICTION, known))
+
+    @cached_property
+    def _competing(self) -> Hull:
+        """The reference's hull with the finds."""
+        ours = [self._decided(form)[0] for form in self.forms.values() if "e_form" in form]
+        own = {entry.crystal for entry in ours}
+        entries = [*ours, *(rival for rival in self.rivals if rival.crystal not in own)]
+        floors = (self.hull.decompose(parse_formula(entry.formula)).energy for entry in entries)
+        low = [e for e, floor in zip(entries, floors, strict=True) if e.e_form < floor and self._stands(e)]
+        return self.hull.including(low) if low else self.hull
 
     def _fields(
         self, sites: Sequence[str], energy: float, shift: float, uncertainty: float | None, labelled: bool
     ) -> Fields:
         """`energy` is on the labels' scale. `shift` takes it to the reference's, unless it is NaN."""
         prototype = self.training.prototype
-        formula, ours = prototype.formula(sites), float(energy + shift)
-        placed = self.hull.place(Entry(formula, ours, PREDICTION))
-        known = self.hull.lookup(prototype.amounts(sites)) if math.isnan(ours) else placed.e_form_known
-        fields = {
+        amounts, form = prototype.amounts(sites), self.forms.get(prototype.canonical(sites), {})
+        origin, stage = (LABEL, LABELLED) if labelled else (PREDICTION, PREDICTED)
+        entry = Entry(prototype.formula(sites), float(energy + shift), origin, origin)
+        fields = {key: form[key] for key in (*FORM_COLUMNS, "label") if key in form}
+        if "e_form" in form:
+            entry, energy, uncertainty = self._decided(form)
+            stage, labelled = form["stage"], entry.origin == LABEL
+        placed, alone = self._competing.place(entry), [[symbol] for symbol in sites]
+        known = self.hull.lookup(amounts) if math.isnan(entry.e_form) else placed.e_form_known
+        fields |= {
             "prototype": prototype.name,
             "sites": list(map(str, sites)),
-            "source": LABEL if labelled else PREDICTION,
+            "source": entry.source,
+            "stage": stage,
             "e_form_labels": float(energy),
             "e_form_reference_scale": placed.e_form_reference_scale,
             "e_above_reference_hull": placed.e_above_reference_hull,
             "e_form_known": known,
             "labelled": bool(labelled),
             "known": known is not None,
-            "lptos": lptos(prototype, [[symbol] for symbol in sites]).item(),
+            "lptos": lptos(prototype, alone).item(),
+            "excess_anions": excess_anions(prototype, alone).item(),
         }
-        if known is not None and placed.status != NO_REFERENCE and not undercuts(ours, labelled, known):
-            placed, fields["source"] = self.hull.place(Entry(formula, known)), REFERENCE
+        if known is not None and placed.status != NO_REFERENCE and not self._stands(entry):
+            placed, fields["source"] = self._competing.place(Entry(entry.formula, known)), REFERENCE
             uncertainty = uncertainty and 0.0
-        fields |= {"status": placed.status, "uncertainty": uncertainty}
-        if placed.e_above_hull is not None and placed.products:
+        fields |= {"status": placed.status, "uncertainty": uncertainty, "find": False}
+        if (distance := placed.e_above_hull) is not None and placed.products:
+            near = bool(within(distance, self.max_hull))
             fields |= {
                 "e_form": placed.e_form_reference_scale,
-                "e_above_hull": placed.e_above_hull,
+                "e_above_hull": distance,
                 "e_decomposition": placed.e_decomposition,
                 "products": list(map(conventional_formula, placed.products)),
                 "product_fractions": list(placed.products.values()),
+                "find": near and known is None and stage != PREDICTED,
             }
-            if uncertainty is not None:
-                fields["p_stable"] = stable_probability(placed.e_above_hull - self.max_hull, uncertainty)
+            if uncertainty:
+                fields["p_stable"] = stable_probability(
+                    np.array([distance]), np.array([uncertainty]), self.prior, self.max_hull
+                ).item()
+            elif uncertainty is not None:
+                fields["p_stable"] = float(near)
         return {name: value for name, value in fields.items() if value is not None}
+
+
+def precedence(row: Fields) -> tuple[Any, ...]:
+    """The order of a screen that has later stages, as a key to sort by.
+
+    The finds come first: those that DFT has confirmed, then those of the potential, and last those whose
+    excess anions flatter them. The rest go by their chance.
+    """
+    if row["find"]:
+        return 0, row["excess_anions"], row["stage"] != CONFIRMED, row["e_above_hull"], row["sites"]
+    chance, distance = row.get("p_stable") or 0.0, row.get("e_above_hull") or 0.0
+    return 1, row["status"] == NO_REFERENCE, -chance, distance, row["e_form_labels"]
+
+
+def in_order(rows: Iterable[Fields], prototype: Prototype) -> list[Fields]:
+    """The rows by `precedence`, each crystal once. A known composition is listed as its lowest filling."""
+    distinct: dict[Any, Fields] = {}
+    for row in sorted(rows, key=precedence):
+        known = row["source"] == REFERENCE and reduced_formula(prototype.amounts(row["sites"]))
+        distinct.setdefault(known or prototype.canonical(row["sites"]), row)
+    return list(distinct.values())
+
+
+def count_stages(forms: Collection[Fields], rows: Sequence[Fields]) -> dict[str, int]:
+    """How many crystals reached each later stage, and how many of the rows are finds."""
+    depths = [STAGES.index(form["stage"]) for form in forms]
+    return {
+        "n_relaxed": len(depths),
+        "n_distorted": sum(depth > 0 for depth in depths),
+        "n_searched": sum("e_distorted_above" in form for form in forms),
+        "n_confirmed": depths.count(STAGES.index(CONFIRMED)),
+        "n_failed": sum("failure" in form for form in forms),
+        "n_finds": sum(row["find"] for row in rows),
+        "n_confirmed_finds": sum(row["find"] and row["stage"] == CONFIRMED for row in rows),
+    }
 
 
 def candidate_row(prototype: Prototype, candidate: Mapping[str, Any]) -> Fields:
     """The candidate as users see it: a column per site, and the formula in site order."""
     products = zip(candidate.get("products", ()), candidate.get("product_fractions", ()), strict=True)
-    return {
+    row = {
         **dict.fromkeys(COLUMNS),
+        "stage": LABELLED if candidate["labelled"] else PREDICTED,
         **candidate,
         **dict(zip(prototype.sites, candidate["sites"], strict=True)),
+        **dict(zip(LATTICE, candidate.get("lattice", ()), strict=False)),
         "formula": prototype.formula(candidate["sites"]),
         "decomposition": as_mixture(dict(products)),
     }
+    for each in candidate.get("properties", ()):
+        row |= {each["name"]: each["value"], f"{each['name']}_uncertainty": each["uncertainty"]}
+    return row

@@ -1,15 +1,18 @@
 """From every filling of a prototype to a ranked list of crystals that may be stable."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hullward.crystals.formulas import NOBLE_GASES
 from hullward.crystals.prototypes import spaces
-from hullward.crystals.prototypes.prototype import like_counted
+from hullward.crystals.prototypes.prototype import Prototype, like_counted
+from hullward.screening.chances import estimate_prior, stable_probability
 from hullward.screening.known import undercuts
+from hullward.screening.oxidation import lptos
 from hullward.screening.training import TrainingSet
 from hullward.thermo.distances import ON_HULL, within
 
@@ -17,6 +20,34 @@ from hullward.thermo.distances import ON_HULL, within
 # conversion, and the threshold of the paper's relaxations.
 LABEL_ERROR = 0.01
 SHORT_LIST = 20_000
+
+
+class Filters(NamedTuple):
+    """Which fillings a screen lists.
+
+    Attributes:
+        noble_gases: Also those that hold one.
+        repeats: Also those that have one element on two sites.
+        new: Only those whose composition the reference lacks.
+        neutral: Only those that common oxidation states can make neutral.
+    """
+
+    noble_gases: bool = False
+    repeats: bool = False
+    new: bool = False
+    neutral: bool = False
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Filters":
+        return cls(*(bool(settings.get(name)) for name in cls._fields))
+
+    def allow(self, prototype: Prototype, axes: spaces.Axes) -> np.ndarray:
+        """True at the fillings that pass the filters on noble gases and on charge."""
+        allowed = ~spaces.contains(axes, () if self.noble_gases else NOBLE_GASES)
+        return allowed & (lptos(prototype, axes) == 0) if self.neutral else allowed
+
+
+_USUAL = Filters()
 
 
 @dataclass(frozen=True)
@@ -55,8 +86,9 @@ def run_funnel(
     hull: np.ndarray,
     known: tuple[np.ndarray, np.ndarray],
     covered: Collection[str],
-    noble_gases: bool = False,
+    filters: Filters = _USUAL,
     max_hull: float = 0.0,
+    wanted: np.ndarray | bool = True,
 ) -> Funnel:
     """Apply the filters, and count what passes each.
 
@@ -68,12 +100,12 @@ def run_funnel(
         hull: The energy of the reference's hull.
         known: The reference's own members of the prototype, as `known_members` gives them.
         covered: The elements of which the reference holds a compound.
-        noble_gases: Whether crystals that hold one are kept.
         max_hull: No crystal whose formation energy passes this can lie that near the hull.
+        wanted: A further mask on the fillings.
     """
     prototype, ordered, inert = (
         training.prototype,
-        spaces.all_different(axes),
+        spaces.all_different(axes, filters.repeats),
         spaces.contains(axes, NOBLE_GASES),
     )
     counts = {"n_screened": ordered.sum(), "n_negative": (ordered & ~inert & (predicted < 0)).sum()}
@@ -84,8 +116,8 @@ def run_funnel(
         energies.flat[flat[flat >= 0]] = training.energies[flat >= 0]
         labelled.flat[flat[flat >= 0]] = True
 
-    distinct = spaces.one_per_crystal(prototype, axes, energies)
-    allowed = distinct if noble_gases else distinct & ~inert
+    distinct = spaces.one_per_crystal(prototype, axes, energies, filters.repeats)
+    allowed = distinct & filters.allow(prototype, axes) & wanted
     e_form = energies + shift
     e_form[spaces.contains(axes, {s for axis in axes for s in axis} - set(covered))] = np.nan
     compared = allowed & ~np.isnan(e_form)
@@ -103,7 +135,7 @@ def run_funnel(
     listed = new | settled
     listed.flat[flat[lower]] = True
 
-    ranked, e_above_hull = listed & (e_form < max_hull), e_form - hull
+    ranked, e_above_hull = (new if filters.new else listed) & (e_form < max_hull), e_form - hull
     counts |= {
         "n_distinct": distinct.sum(),
         "n_allowed": allowed.sum(),
@@ -135,12 +167,13 @@ def rank_by_probability(
     top: int,
     rough_std: np.ndarray,
     exact_std: Callable[[np.ndarray], np.ndarray],
+    prior: np.ndarray | None = None,
     short_list: int = SHORT_LIST,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `top` crystals under the mask `among` that are likeliest to lie within `max_hull` of the hull.
 
     `rough_std` covers the whole space and picks a short list; `exact_std` is asked for its sites.
-    Returns their flat indices, best first, and their uncertainties in eV/atom.
+    Returns their flat indices, best first, their errors in eV/atom, and their chances under the `prior`.
     """
     excess = funnel.e_above_hull - (funnel.max_hull + ON_HULL)
 
@@ -151,21 +184,24 @@ def rank_by_probability(
     rough_score = excess / sigma(rough_std, funnel.labelled, funnel.settled)
     short = spaces.lowest(rough_score, among, max(short_list, 2 * top))
     if not len(short):
-        return short, np.empty(0)
+        return short, np.empty(0), np.empty(0)
     std = exact_std(spaces.fillings(funnel.axes, short))
     exact = sigma(std, funnel.labelled.flat[short], funnel.settled.flat[short])
-    # By the standard score, as the probability itself rounds to 0 or 1 in the tails.
-    best = (excess.flat[short] / exact).argsort(kind="stable")[:top]
-    return short[best], exact[best]
+    distances, certain = funnel.e_above_hull.flat[short], funnel.settled.flat[short]
+    chances = stable_probability(distances, np.maximum(exact, LABEL_ERROR), prior, funnel.max_hull)
+    chances[certain] = within(distances[certain], funnel.max_hull)
+    best = np.lexsort((distances, -chances))[:top]
+    return short[best], exact[best], chances[best]
 
 
-def total_uncertainty(std: np.ndarray, labelled: np.ndarray, scale_error: float = 0.0) -> np.ndarray:
+def prior_of(funnel: Funnel, rough_std: np.ndarray) -> np.ndarray:
+    """The distribution of the new crystals' true distances to the hull, as `chances` takes it."""
+    return estimate_prior(
+        funnel.e_above_hull[funnel.untried],
+        total_uncertainty(rough_std[funnel.untried], False, funnel.scale_error),
+    )
+
+
+def total_uncertainty(std: np.ndarray, labelled: np.ndarray | bool, scale_error: float = 0.0) -> np.ndarray:
     """The standard deviation of a hull distance, from the model's and from whether a label replaces it."""
     return np.hypot(np.where(labelled, 0.0, std), math.hypot(LABEL_ERROR, scale_error))
-
-
-def stable_probability(e_above_hull: float, uncertainty: float) -> float:
-    """The chance of lying on or below the hull, for a normal error."""
-    if not uncertainty:
-        return float(within(e_above_hull))
-    return math.erfc(e_above_hull / uncertainty / math.sqrt(2)) / 2

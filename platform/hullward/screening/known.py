@@ -1,13 +1,13 @@
 """Compositions that the reference holds. Its own energy decides on them, so none competes with itself."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from hullward.crystals.formulas import parse_formula, reduced_formula
-from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.prototype import Prototype, like_counted
 from hullward.thermo.entries import LABEL, POTENTIAL, Entry
 from hullward.thermo.hull import Hull
 
@@ -16,8 +16,25 @@ from hullward.thermo.hull import Hull
 SAME_ENTRY = {LABEL: 0.05, POTENTIAL: 0.03}
 
 
-def known_members(prototype: Prototype, entries: Iterable[Entry]) -> tuple[np.ndarray, np.ndarray]:
-    """The reference's compositions that fit the prototype: a filling (n, sites) and energy (n,) of each."""
+def known_members(
+    prototype: Prototype, entries: Sequence[Entry], repeats: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The reference's compositions that fit the prototype: a filling (n, sites) and energy (n,) of each.
+
+    With `repeats`, also those that have one element on two sites. Such a one has a row for each filling
+    that no swap of sites with equally many atoms gives.
+    """
+    sites, energies = _members(prototype, entries)
+    swaps, more = like_counted(prototype.counts), {}
+    for joined, places in prototype.joined() if repeats else ():
+        for filling, energy in zip(*_members(joined, entries), strict=True):
+            for swap in like_counted(joined.counts):
+                whole = filling[list(swap)][places].tolist()
+                more[min(tuple(whole[site] for site in each) for each in swaps)] = energy
+    return np.vstack([sites, *more]), np.append(energies, list(more.values()))
+
+
+def _members(prototype: Prototype, entries: Iterable[Entry]) -> tuple[np.ndarray, np.ndarray]:
     sites = np.argsort(prototype.counts, kind="stable")
     wanted, lowest = prototype.fractions[sites].tolist(), dict[str, tuple[float, list[str]]]()
     for entry in entries:

@@ -1,11 +1,17 @@
-"""The lowest possible total oxidation state (LPTOS) of a crystal."""
+"""Whether a crystal can be neutral: its lowest possible total oxidation state (LPTOS), and spare anions."""
 
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 
+from hullward.crystals.formulas import electronegativity
 from hullward.crystals.prototypes.prototype import Prototype
-from hullward.crystals.prototypes.spaces import Axes
+from hullward.crystals.prototypes.spaces import Axes, along
+
+# The electrons that fill an anion's shell.
+_ANIONS = {"H": 1, "N": 3, "O": 2, "F": 1, "S": 2, "Se": 2, "Te": 2, "Cl": 1, "Br": 1, "I": 1}
+_CORRECTED = frozenset({"N", "O", "F", "Cl"})
+_ABOUT_AS = 0.55  # on Pauling's scale: iodine is an anion beside chlorine, and a cation beside oxygen
 
 
 @cache
@@ -14,6 +20,31 @@ def oxidation_states(symbol: str) -> tuple[int, ...]:
     from pymatgen.core import Element
 
     return tuple(sorted(map(int, Element(symbol).common_oxidation_states))) or (0,)
+
+
+@cache
+def _most_given(symbol: str) -> int:
+    """The highest oxidation state that is common or that pymatgen found in the ICSD."""
+    from pymatgen.core import Element
+
+    return int(max(0, *oxidation_states(symbol), *Element(symbol).icsd_oxidation_states))
+
+
+def excess_anions(prototype: Prototype, axes: Axes) -> np.ndarray:
+    """True where the cations, giving all that they can, leave the anions unfilled; one axis per site.
+
+    A reference corrects an anion's energy as if it were filled, so it puts such crystals too low. The anions
+    are the elements that it always corrects, and the non-metals that are about as electronegative as any.
+    """
+    pulls = [along(axes, site, electronegativity) for site in range(len(axes))]
+    least, spare = reduce(np.maximum, pulls) - _ABOUT_AS, np.zeros((), np.int16)
+    for site, count in enumerate(prototype.counts):
+        needs, gives = (
+            along(axes, site, f).astype(np.int16) for f in (lambda s: _ANIONS.get(s, 0), _most_given)
+        )
+        is_anion = (needs > 0) & ((pulls[site] >= least) | along(axes, site, _CORRECTED.__contains__))
+        spare = spare + count * np.where(is_anion, -needs, gives)
+    return spare < 0
 
 
 def lptos(prototype: Prototype, axes: Axes) -> np.ndarray:

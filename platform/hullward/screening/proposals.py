@@ -1,27 +1,15 @@
 """Choosing the crystals to label next."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype
-from hullward.screening.candidates import Judge
-from hullward.screening.funnel import Funnel, rank_by_probability, stable_probability
+from hullward.screening.candidates import Judge, Sites
+from hullward.screening.funnel import Funnel, rank_by_probability
 
 POOL = 2000  # the best crystals, among which a batch is chosen
-
-Sites = tuple[str, ...]
-
-
-def holds(prototype: Prototype, axes: spaces.Axes, crystals: Collection[Sequence[str]]) -> np.ndarray:
-    """True at every filling of the space that is one of these crystals."""
-    found = np.zeros(tuple(map(len, axes)), dtype=bool)
-    sites = np.array(list(crystals), dtype="U2").reshape(-1, len(axes))
-    for permutation in prototype.symmetry:
-        flat = spaces.flat_indices(axes, sites[:, permutation])
-        found.flat[flat[flat >= 0]] = True
-    return found
 
 
 def propose(judge: Judge, funnel: Funnel, size: int, allowed: np.ndarray | bool = True) -> list[Sites]:
@@ -31,13 +19,12 @@ def propose(judge: Judge, funnel: Funnel, size: int, allowed: np.ndarray | bool 
     fewer than `size` only if no more are left.
     """
     rough, pool = judge.model.approximate_std_all(funnel.axes), max(POOL, size)
-    best, sigma = rank_by_probability(funnel, funnel.untried & allowed, pool, rough, judge.std, 2 * pool)
+    among = funnel.untried & allowed
+    # A flat prior, since a crystal is worth a label also for what the model does not know about it.
+    best, _, probability = rank_by_probability(funnel, among, pool, rough, judge.std, None, 2 * pool)
     if not len(best) or size < 1:
         return []
     fillings = spaces.fillings(funnel.axes, best)
-    probability = np.array(
-        list(map(stable_probability, funnel.e_above_hull.flat[best] - funnel.max_hull, sigma))
-    )
     picks = diverse_batch(probability, judge.model.predict(fillings, return_cov=True)[1], size)
     return list(map(tuple, fillings[picks].tolist()))
 

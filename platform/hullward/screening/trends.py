@@ -15,15 +15,15 @@ LOW_ENERGY = -1.0  # eV/atom: the paper counts unusual charges below this
 BIN_WIDTH = 0.05  # eV/atom
 
 
-def contributions(axes: spaces.Axes, energies: np.ndarray) -> dict[str, np.ndarray]:
-    """Mean energies in eV/atom, over the crystals with no repeated element, less the mean of all.
+def contributions(axes: spaces.Axes, energies: np.ndarray, repeats: bool = False) -> dict[str, np.ndarray]:
+    """Mean energies in eV/atom, over the crystals (see `spaces.all_different`), less the mean of all.
 
     `element[e]` is for the crystals that hold `elements[e]` anywhere, `site[s, e]` for those that
     hold it on site s, and `pair[p, e, f]` is what the p-th pair of sites adds to its two site terms.
     """
     elements = by_atomic_number(itertools.chain.from_iterable(axes))
     places = [[elements.index(symbol) for symbol in axis] for axis in axes]
-    valid = spaces.all_different(axes)
+    valid = spaces.all_different(axes, repeats)
     excess = np.where(valid, energies - energies.mean(where=valid), 0.0)
 
     def sums(*kept: int) -> np.ndarray:
@@ -51,11 +51,11 @@ def contributions(axes: spaces.Axes, energies: np.ndarray) -> dict[str, np.ndarr
 
 
 def analyse(
-    prototype: Prototype, axes: spaces.Axes, energies: np.ndarray
+    prototype: Prototype, axes: spaces.Axes, energies: np.ndarray, repeats: bool = False
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Headline values and arrays: contributions, the element order, the lowest crystals and LPTOS."""
-    arrays = contributions(axes, energies)
-    distinct = spaces.one_per_crystal(prototype, axes, energies)
+    arrays = contributions(axes, energies, repeats)
+    distinct = spaces.one_per_crystal(prototype, axes, energies, repeats)
     lowest = spaces.lowest(energies, distinct, N_LOWEST)
     charge = lptos(prototype, axes)
 

@@ -8,9 +8,10 @@ from typing import Any
 from ase import Atoms
 
 from hullward.crystals.formulas import parse_formula
-from hullward.crystals.orbits import space_group_of
+from hullward.crystals.orbits import smallest_cell, space_group_of
 from hullward.crystals.prototypes.first_geometry import elpasolite_parameters
 from hullward.crystals.prototypes.prototype import NAMED, Prototype
+from hullward.crystals.symmetry import standard_cell
 from hullward.screening.known import anchors, known_energy
 from hullward.screening.twins import find_twins
 from hullward.thermo.distances import Placement, snapped
@@ -96,6 +97,22 @@ def describe_cell(atoms: Atoms, prototype: Prototype | None = None, sites: Seque
         fields |= {"a": a, "x": x if atoms.symbols[0] == sites[0] else 0.5 - x}
     number, symbol = (prototype and sites and _fixed_group(prototype)) or space_group_of(atoms)
     return fields | {"space_group": symbol, "space_group_number": number}
+
+
+def describe_lattice(atoms: Atoms) -> Fields:
+    """A crystal's space group, and the `lattice` of its conventional cell: lengths (Å), then angles (°)."""
+    number, symbol = space_group_of(atoms)
+    if number >= _FIRST_CUBIC:
+        # spglib is slowest where there is least to work out.
+        volume = smallest_cell(atoms)[0].get_volume() * {"P": 1, "I": 2, "F": 4}[symbol[0]]
+        lattice = [*[volume ** (1 / 3)] * 3, 90.0, 90.0, 90.0]
+    else:
+        lattice = list(standard_cell(atoms).cell.cellpar())
+    return {
+        "space_group": symbol,
+        "space_group_number": number,
+        "lattice": [round(float(x), 4) for x in lattice],
+    }
 
 
 @cache

@@ -133,10 +133,11 @@ def test_sync_pages_and_outlasts_passing_faults(service, db, cli, entries, monke
     stored = [document for name in db.list_collection_names() for document in db[name].find()]
     assert KEY not in output + repr(stored)
 
-    # Another order, and the route for many elements, give the same snapshot.
+    # Another order, the route for many elements, and that for all, give the same snapshot.
     service.documents.reverse()
     monkeypatch.setattr(materials_project, "_MOST_ENUMERATED", 2)
     cli("reference", "sync", "Ca", "Al", "Mg", "--name", "today")
+    cli("reference", "sync", "all", "--name", "today")
     assert db.references.count_documents({}) == 1 and "2026.04" in cli("reference", "list").output
 
 

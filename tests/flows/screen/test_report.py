@@ -4,7 +4,6 @@ import shutil
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
-from scipy.stats import norm
 
 
 @pytest.fixture
@@ -34,7 +33,10 @@ def test_the_default_report_in_a_browser(db, cli, made_up, tmp_path, page):
     listed, batch = pd.read_csv(tmp_path / "candidates.csv"), pd.read_csv(tmp_path / "next_batch.csv")
     assert listed.p_stable.is_monotonic_decreasing
     ours, known = listed[listed.source != "reference"], listed[listed.source == "reference"]
-    assert list(ours.p_stable) == pytest.approx(norm.cdf(-ours.e_above_hull / ours.uncertainty), abs=1e-4)
+    labelled = ours[ours.labelled].sort_values("e_above_hull")
+    assert labelled.p_stable.round(3).is_monotonic_decreasing
+    clear = labelled[labelled.e_above_hull.abs() > 0.03]
+    assert list(clear.p_stable.round()) == list(clear.e_above_hull < 0)
     assert list(known.p_stable) == list(known.status == "on hull") != []
     assert set(ours.uncertainty[ours.labelled]) == {0.01}
     assert batch.formula.nunique() == 5
@@ -59,3 +61,28 @@ def test_the_default_report_in_a_browser(db, cli, made_up, tmp_path, page):
     page.get_by_label("Filter by elements").fill("cl -Na")
     sites = listed[list("ABCD")]
     assert len(column(1)) == ((sites == "Cl").any(axis=1) & (sites != "Na").all(axis=1)).sum()
+
+    def shown_for(text):
+        page.get_by_label("Filter by elements").fill(text)
+        assert f"{len(column(1))} of {len(listed)} rows" in page.get_by_role("status").inner_text()
+        return len(column(1))
+
+    def holds(symbol):
+        return (sites == symbol).any(axis=1)
+
+    assert (
+        shown_for("F - Na - Li")
+        == shown_for("F -sodium −li")
+        == (holds("F") & ~holds("Na") & ~holds("Li")).sum()
+    )
+    for formula in ("K2NaAlF6", "K₂NaAlF₆", "Na-Al-K-F"):
+        assert shown_for(formula) == (holds("K") & holds("Na") & holds("Al") & holds("F")).sum() > 0
+    assert shown_for("D=Cl a=Li") == ((listed.D == "Cl") & ((listed.A == "Li") | (listed.B == "Li"))).sum()
+    assert shown_for("salt") == len(listed) and "salt" in page.get_by_role("status").inner_text()
+    page.get_by_label("New only").check()
+    new = shown_for("Cl")
+    assert new == (holds("Cl") & ~listed.known).sum()
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_function("document.querySelector('#candidates tr[hidden]')")
+    assert len(column(1)) == new

@@ -38,20 +38,24 @@ def load(file: Path, name: str, scale: str, credit: str | None) -> None:
 
 
 @command.command()
-@click.argument("system", nargs=-1, required=True, metavar="Mg-Al-Ca")
+@click.argument("system", nargs=-1, required=True, metavar="Mg-Al-Ca|all")
 @click.option("--name", required=True, help="The name for --reference.")
 @click.option("--endpoint", envvar="MP_API_ENDPOINT", metavar="URL", help="[default: the Materials Project]")
 def sync(system: tuple[str, ...], name: str, endpoint: str | None) -> None:
-    """Freeze today's Materials Project for these elements. The key is read from MP_API_KEY."""
+    """Freeze today's Materials Project for these elements, or all of it. The key is read from MP_API_KEY."""
+    from tempfile import TemporaryFile
+
     from hullward.crystals.formulas import parse_elements
     from hullward.db.connection import database
     from hullward.db.references import add_reference, check_name
     from hullward.io.materials_project import fetch_snapshot
 
-    elements, key = parse_elements(system), os.environ.get("MP_API_KEY", "").strip()
+    elements = None if "".join(system).lower() == "all" else parse_elements(system)
+    key = os.environ.get("MP_API_KEY", "").strip()
     database()  # Its faults should show before the download, not after it.
-    table, structures = fetch_snapshot(check_name(name), elements, key, endpoint)
-    identity = add_reference(table, structures)
+    with TemporaryFile() as spool:
+        table, structures = fetch_snapshot(check_name(name), elements, key, spool, endpoint)
+        identity = add_reference(table, structures)
     click.echo(
         f"Stored {name}: {len(table.entries):,} crystals of database version "
         f"{table.details['database_version']} on the scale {table.scale}, id {identity}"

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from hullward.cli.engine_options import EngineChoice, engine_options
 from hullward.cli.options import ListCommand, out_folder, submittable
 
 
@@ -21,10 +22,10 @@ def _sites(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
 @click.command("screen", cls=ListCommand, lists=("--elements", "--without"))
 @click.option(
     "--labels",
-    required=True,
     multiple=True,
     metavar="NAME|FILE",
-    help="starter, faber2016, faber2016-iii-vi, computed, or a CSV or Excel table. Repeat it to use several.",
+    help="starter, faber2016, faber2016-iii-vi, computed, or a CSV or Excel table. Repeat it to use several."
+    "  [default: make them with the foundation potential]",
 )
 @click.option("--scale", help="The energy scale of your table: pbe, mp-2019 or mp-2020.")
 @click.option(
@@ -35,15 +36,35 @@ def _sites(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
 @click.option(
     "--model", type=click.Choice(["gp", "krr"], case_sensitive=False), default="gp", show_default=True
 )
-@click.option("--prototype", default="elpasolite", show_default=True, metavar="NAME|FILE")
 @click.option(
-    "--elements", multiple=True, metavar="EL…", help="Search these. [default: the labels' elements]"
+    "--prototype",
+    multiple=True,
+    default=["elpasolite"],
+    metavar="NAME|FILE",
+    help="With no labels, repeat it to screen several.  [default: elpasolite]",
+)
+@click.option(
+    "--elements",
+    multiple=True,
+    metavar="EL…",
+    help="Search these. [default: the labels' elements, or else all]",
 )
 @click.option("--without", multiple=True, metavar="EL…", help="Leave these out.")
 @click.option(
     "--site", "sites", multiple=True, callback=_sites, metavar="D=F,Cl", help="The elements of one site."
 )
 @click.option("--noble-gases", is_flag=True, help="Keep crystals that hold a noble gas.")
+@click.option("--repeats", is_flag=True, help="Also put one element on two sites, as in Na3AlF6.")
+@click.option("--new", is_flag=True, help="List only compositions that the reference lacks.")
+@click.option("--neutral", is_flag=True, help="List only crystals that common oxidation states make neutral.")
+@click.option(
+    "--property",
+    "properties",
+    multiple=True,
+    metavar="[FILE:]COLUMN",
+    help="Also model this column of the labels' table, or of another.",
+)
+@click.option("--where", multiple=True, metavar="'gap>1.5'", help="List only crystals that meet this.")
 @click.option("--reference", default="mp-2019", show_default=True, help="The competing phases.")
 @click.option(
     "--exclude", metavar="FILE", help="Drop this table's formulas from the labels and the reference."
@@ -52,6 +73,21 @@ def _sites(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
     "--max-hull", type=float, default=0.0, metavar="EV", help="Aim at crystals up to this far above the hull."
 )
 @click.option("--top", type=int, default=2500, show_default=True, help="How many crystals to list.")
+@click.option(
+    "--relax",
+    type=int,
+    metavar="N",
+    help="Relax and distort N crystals with the foundation potential.  [default: with no labels, until the "
+    "list stops changing]",
+)
+@click.option(
+    "--search",
+    type=int,
+    metavar="N",
+    help="Compare the N best new crystals with other forms.  [default: 1 in 1,000 relaxed, or --confirm]",
+)
+@click.option("--confirm", default=0, metavar="N", help="Compute the N best new crystals with DFT: --engine.")
+@engine_options(preset="screening")
 @click.option("--propose", type=int, default=0, metavar="N", help="Also choose N crystals to label next.")
 @click.option("--learning-curve", is_flag=True, help="Also measure the error against the number of labels.")
 @click.option(
@@ -64,16 +100,35 @@ def _sites(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
 @out_folder
 @submittable
 def command(
-    labels: tuple[str, ...], scale: str | None, exclude: str | None, out: Path, **options: Any
+    labels: tuple[str, ...],
+    scale: str | None,
+    exclude: str | None,
+    choice: EngineChoice,
+    out: Path,
+    **options: Any,
 ) -> None:
     """Rank every filling of a prototype against the convex hull."""
+    if (choice.given or choice.options) and not options["confirm"]:
+        raise click.UsageError("--engine and its settings are those of --confirm N")
     from hullward.flows.run import run_flow
     from hullward.flows.screen import ScreenMaker
 
-    done = run_flow(ScreenMaker(**options).make(labels, out, scale, exclude, store_tables=True))
+    maker = ScreenMaker(engine=choice.request, labeller=choice.labeller(), **options)
+    done = run_flow(maker.make(labels, out, scale, exclude, store_tables=True))
+    for each in done if isinstance(done, list) else [done]:
+        _print(each)
+
+
+def _print(done: Any) -> None:
     click.echo(
         f"Screen {done.id[:8]}: {done.n_screened:,} fillings, {done.n_below_hull:,} new below the hull"
     )
+    if done.n_relaxed:
+        click.echo(
+            f"{done.n_relaxed:,} relaxed, {done.n_distorted:,} distorted, {done.n_searched:,} searched and "
+            f"{done.n_confirmed:,} sent to DFT"
+        )
+        click.echo(f"Finds: {done.n_finds:,}, of which DFT has confirmed {done.n_confirmed_finds:,}")
     if done.n_known:
         click.echo(f"Known to the reference: {done.n_known:,}, of which {done.n_known_stable:,} are stable")
     if done.n_no_reference:

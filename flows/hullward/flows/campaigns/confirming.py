@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from hullward.db.calculations import load_work
 from hullward.db.validations import FAILED
-from hullward.db.validations import Plan as ValidationPlan
+from hullward.engines import Engine
 from hullward.engines.processes import usable_cores
 from hullward.flows import validate_plan, validate_steps
 from hullward.flows.campaigns.loop import Loop, Outcome
+from hullward.flows.engines import EngineRequest
 from hullward.thermo.distances import within
 
 
@@ -19,17 +19,17 @@ class Confirming(Loop):
     def max_hull(self) -> float:
         return float(getattr(self.settings, self.settings.kind).max_hull)
 
+    def choice(self) -> Engine | EngineRequest:
+        """DFT gets the settings that each crystal needs, and a potential is one engine for all."""
+        request = self.settings.engine.request("screening")
+        return request if validate_plan.is_dft(request) else self.engine(self.settings.elements, "screening")
+
     def confirm(self, inputs: validate_plan.Inputs, retry: bool) -> list[Outcome]:
         """Relax the crystals with the campaign's engine, here and now, and hold them against the hull."""
-        request, labeller = self.settings.engine.request("screening"), self.labeller(retry)
-        choice = (
-            request if validate_plan.is_dft(request) else self.engine(self.settings.elements, "screening")
+        plan, failures = validate_steps.relax_here(
+            inputs, self.choice(), self.frozen["reference"], self.labeller(retry)
         )
-        plan_id, work = validate_plan.plan_crystals(inputs, choice, self.frozen["reference"])
-        plan = ValidationPlan.load(plan_id)
-        labeller.compute(plan.engines.values(), load_work(work)[1])
-        labeller.compute(plan.engines.values(), load_work(validate_steps.plan_other_sides(plan_id, False))[1])
-        rows, outcomes = validate_steps.place(plan, validate_steps.conclude(plan, False)), []
+        rows, outcomes = validate_steps.place(plan, failures), []
         for crystal, row in zip(plan.crystals, rows, strict=True):
             seconds = row["seconds"] * (plan.engines[crystal.method].cores or usable_cores())
             if row["status"] == FAILED:

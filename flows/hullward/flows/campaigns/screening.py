@@ -1,6 +1,6 @@
 """The campaign that looks for stable crystals. An item is a filling, such as `Na-Al-K-F`."""
 
-import math
+import itertools
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,41 +11,36 @@ from hullward.crystals.formulas import NOBLE_GASES
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.db import screens, store
-from hullward.db.calculations import load_work
+from hullward.db.calculations import Document
+from hullward.db.campaigns import campaign_rounds, find_tasks
 from hullward.db.datasets import dataset_members
+from hullward.db.forms import find_forms
 from hullward.db.label_tables import LabelTable, read_labels
 from hullward.db.references import find_reference, save_reference
 from hullward.db.site_labels import computed_labels, freeze_training, import_table, load_training, store_table
-from hullward.db.validations import FAILED
-from hullward.db.validations import Plan as ValidationPlan
-from hullward.engines.processes import usable_cores
 from hullward.errors import InputError, ScaleError
-from hullward.flows import screen_steps, validate_plan, validate_steps
-from hullward.flows.campaigns.loop import Loop, Outcome, Plan
+from hullward.flows import screen_stages, screen_steps, validate_plan
+from hullward.flows.campaigns.confirming import Confirming
+from hullward.flows.campaigns.loop import Outcome, Plan
 from hullward.flows.hull import check_scale
-from hullward.schemas import Screen
+from hullward.flows.validate_steps import DFT
+from hullward.schemas import Model, Screen
 from hullward.screening import proposals, tables
 from hullward.screening.space import search_space
-from hullward.thermo.distances import within
 from hullward.thermo.entries import LABEL, Entry
 from hullward.thermo.scales import PBE, conversion
 
 
-class Screening(Loop):
+class Screening(Confirming):
     @cached_property
     def prototype(self) -> Prototype:
         return Prototype.from_dict(self.frozen["prototype"])
-
-    @property
-    def max_hull(self) -> float:
-        assert self.settings.screen
-        return float(self.settings.screen.max_hull)
 
     def freeze(self) -> dict[str, Any]:
         section = self.settings.screen
         assert section
         prototype, reference = get_prototype(section.prototype), find_reference(section.reference)
-        axes = search_space(prototype, self.settings.elements, section.sites)
+        axes = search_space(prototype, self.settings.elements, section.sites, repeats=section.repeats)
         elements = {symbol for axis in axes for symbol in axis}
         if lacking := sorted(elements - (reference.hull.elements - NOBLE_GASES)):
             raise InputError(f"{reference.name} holds no compound of {', '.join(lacking)} to compete with")
@@ -72,6 +67,9 @@ class Screening(Loop):
             "scale": scale,
             "reference": save_reference(reference),
         }
+        if self._runs_funnel():
+            screen_stages.check_covered(axes, reference)
+            frozen["funnel"] = True
         if start:
             frozen["start"] = store_table(start)
         if replay:
@@ -80,7 +78,69 @@ class Screening(Loop):
             frozen["replay"] = store.save_arrays({"items": np.array(items), "e_form": np.array(energies)})
         return frozen
 
+    def _runs_funnel(self) -> bool:
+        """With no labels, DFT would begin on random crystals. So the foundation potential goes first."""
+        section = self.settings.screen
+        assert section
+        tables = section.labels or section.replay
+        if section.funnel and tables:
+            raise InputError("screen.funnel makes its own labels, so it takes neither labels nor replay")
+        usual = not tables and validate_plan.is_dft(self.settings.engine.request("screening"))
+        funnel = usual if section.funnel is None else section.funnel
+        if not funnel and (section.relax or section.search or section.repeats or section.neutral):
+            raise InputError(
+                "screen.relax, search, repeats and neutral belong to a campaign that runs the funnel"
+            )
+        return funnel
+
+    def _forms(self) -> dict[str, Document]:
+        """The raw form that each item so far stands for."""
+        ids = {}
+        for each in campaign_rounds(self.settings.name):
+            ids |= dict(zip(each.get("items", ()), each.get("details", {}).get("forms", ()), strict=True))
+        found = find_forms(ids.values())
+        return {item: found[identity] for item, identity in ids.items()}
+
+    def _plan_funnel(self, taken: set[str], size: int) -> Plan:
+        """The cheap stages are stored, so a later round pays only for searching its own crystals."""
+        section, seed, reference = self.settings.screen, self.settings.seed, self.frozen["reference"]
+        assert section
+        settings = {"top": 2500, "max_hull": self.max_hull, "noble_gases": False, "n_excluded": 0}
+        settings |= {"repeats": section.repeats, "neutral": section.neutral, "own_labels": True}
+        kind, axes = self.frozen["prototype"], self.frozen["axes"]
+        made = screen_stages.make_labels(kind, reference, axes, settings, section.relax, seed)
+        model = screen_steps.fit_model(made["dataset"], "gp", made["options"])
+        predictions = screen_steps.predict_crystals(model, axes)
+        screen = screen_steps.rank_candidates(
+            predictions,
+            screen_steps.build_hull(reference, kind, axes, section.repeats),
+            screen_steps.analyse_predictions(predictions, section.repeats),
+            settings,
+            made["forms"],
+        )
+        screen = screen_stages.search_best(screen, section.search, seed, len(taken) + size)
+        forms, done = self._forms(), find_tasks(self.settings.name, "label", state="done")
+        source = DFT if self.frozen["is_dft"] else self.frozen["title"]
+        screen = screen_stages.with_confirmed(screen, [(forms[t["item"]], t["label"], source) for t in done])
+        record = store.load(Screen, screen)
+        best = screen_stages.for_dft(record, self.choice())
+        chosen = list(itertools.islice((form for form in best if "-".join(form["sites"]) not in taken), size))
+        items, error = (
+            ["-".join(form["sites"]) for form in chosen],
+            store.load(Model, model).errors.get("mae"),
+        )
+        return Plan(
+            items,
+            record.counts.n_relaxed,
+            model,
+            screen,
+            error,
+            details={"forms": [f["_id"] for f in chosen]},
+        )
+
     def plan(self, number: int, labels: list[str], taken: set[str], size: int) -> Plan:
+        if "funnel" in self.frozen:
+            return self._plan_funnel(taken, size)
         scale, table = self.frozen["scale"], find_reference(self.frozen["reference"])
         labels = labels + (dataset_members(self.frozen["start"])[0] if "start" in self.frozen else [])
         if "replay" not in self.frozen:
@@ -108,7 +168,7 @@ class Screening(Loop):
         predictions = screen_steps.predict_crystals(model, axes)
         screen = screen_steps.rank_candidates(
             predictions,
-            screen_steps.build_hull(save_reference(table), dataset, axes),
+            screen_steps.build_hull(save_reference(table), self.frozen["prototype"], axes),
             screen_steps.analyse_predictions(predictions),
             {"top": proposals.POOL, "max_hull": self.max_hull, "noble_gases": False, "n_excluded": 0},
         )
@@ -123,10 +183,12 @@ class Screening(Loop):
 
     def _open(self, axes: spaces.Axes, tried: Collection[Sequence[str]]) -> np.ndarray:
         """True at the fillings that the campaign can still label."""
-        untried = ~proposals.holds(self.prototype, axes, tried)
+        untried = ~spaces.holds(self.prototype.symmetry, axes, tried)
         if "replay" not in self.frozen:
             return untried
-        return untried & proposals.holds(self.prototype, axes, [item.split("-") for item in self._replayed])
+        return untried & spaces.holds(
+            self.prototype.symmetry, axes, [item.split("-") for item in self._replayed]
+        )
 
     def _explore(
         self, number: int, seen: set[str], tried: Collection[Sequence[str]], size: int
@@ -149,25 +211,11 @@ class Screening(Loop):
     def label(self, items: Sequence[str], retry: bool) -> list[Outcome]:
         if "replay" in self.frozen:
             return list(map(self._replay, items))
-        inputs, labeller = validate_plan.Inputs(self.prototype), self.labeller(retry)
+        inputs = validate_plan.Inputs(self.prototype)
+        forms = self._forms() if "funnel" in self.frozen else {}
         for item in items:
-            inputs.add_filling(self.prototype.assign(item))
-        request = self.settings.engine.request("screening")
-        choice = (
-            request if validate_plan.is_dft(request) else self.engine(self.settings.elements, "screening")
-        )
-        plan_id, work = validate_plan.plan_crystals(inputs, choice, self.frozen["reference"])
-        plan = ValidationPlan.load(plan_id)
-        labeller.compute(plan.engines.values(), load_work(work)[1])
-        labeller.compute(plan.engines.values(), load_work(validate_steps.plan_other_sides(plan_id, False))[1])
-        rows, outcomes = validate_steps.place(plan, validate_steps.conclude(plan, False)), []
-        for crystal, row in zip(plan.crystals, rows, strict=True):
-            seconds = row["seconds"] * (plan.engines[crystal.method].cores or usable_cores())
-            if row["status"] == FAILED:
-                outcomes.append(Outcome(core_seconds=seconds, cause=row["cause"], message=row["failure"]))
-            else:
-                outcomes.append(self._outcome(row["label"], row, seconds))
-        return outcomes
+            inputs.add_form(forms.get(item) or {"sites": item.split("-")})
+        return self.confirm(inputs, retry)
 
     def _replay(self, item: str) -> Outcome:
         sites, scale, energy = self.prototype.assign(item), self.frozen["scale"], self._replayed[item]
@@ -176,12 +224,6 @@ class Screening(Loop):
         )
         reference = find_reference(self.frozen["reference"])
         energy += conversion(scale, reference.scale).of_sites(self.prototype, sites)
-        return self._outcome(
+        return self.outcome(
             label, reference.hull.place(Entry(self.prototype.formula(sites), energy, LABEL)).columns()
         )
-
-    def _outcome(self, label: str, row: dict[str, Any], core_seconds: float = 0.0) -> Outcome:
-        """A find is near enough to the hull, and of a composition that the reference lacks."""
-        near = within(row.get("e_above_hull", math.inf), self.max_hull)
-        found = bool(near and "e_form_known" not in row)
-        return Outcome(label=label, found=found, core_seconds=core_seconds, score=row.get("e_above_hull"))

@@ -84,6 +84,11 @@ class ScreenSection(Section):
     sites: dict[str, Elements] = Field(default={})
     max_hull: Annotated[float, Field(ge=0, le=1)] = 0.0
     replay: str | None = None
+    funnel: bool | None = None
+    relax: Annotated[int, Field(ge=1, le=200_000)] | None = None
+    search: Annotated[int, Field(ge=0, le=2500)] | None = None
+    repeats: bool = False
+    neutral: bool = False
 
 
 class SearchSection(Section):

@@ -1,8 +1,9 @@
 """Crystal prototypes: a few sites to fill with elements, and the swaps that change nothing."""
 
+import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from hullward.crystals.formulas import (
     parse_element,
     parse_elements,
     parse_formula,
+    reduced_formula,
     split_symbols,
     write_formula,
 )
@@ -75,24 +77,37 @@ class Prototype:
         """One way to write each crystal: among equivalent sites, the lighter element comes first."""
         return min(self.images(elements), key=lambda image: [ATOMIC_NUMBERS[s] for s in image])
 
-    def fill(self, symbols: Sequence[str]) -> tuple[str, ...]:
-        """Checked symbols, one per site."""
+    def joined(self) -> Iterator[tuple["Prototype", list[int]]]:
+        """For each pair of sites, the prototype in which they are one, and its site for each of ours."""
+        pairs = itertools.combinations(range(len(self.counts)), 2) if len(self.counts) > 2 else ()
+        for first, second in pairs:
+            places = [first if s == second else s - (s > second) for s in range(len(self.counts))]
+            site_of_atom = tuple(places[site] for site in self.site_of_atom)
+            counts = tuple(np.bincount(places, self.counts).astype(int).tolist())
+            identity = (tuple(range(len(counts))),)
+            yield replace(self, counts=counts, symmetry=identity, site_of_atom=site_of_atom), places
+
+    def fill(self, symbols: Sequence[str], repeats: bool = False) -> tuple[str, ...]:
+        """Checked symbols, one per site. With `repeats`, one element may take two sites."""
         elements = tuple(map(parse_element, symbols))
-        if len(elements) != len(self.counts) or len(set(elements)) != len(elements):
+        if len(elements) != len(self.counts) or len(set(elements)) < len(elements) - repeats:
             raise InputError(
                 f"{'-'.join(elements)} does not fit {self.name}: "
                 f"{self.pattern} takes {len(self.counts)} different elements"
             )
         return elements
 
-    def assign(self, formula: str, ordered: bool = False) -> tuple[str, ...]:
+    def assign(self, formula: str, ordered: bool = False, repeats: bool = False) -> tuple[str, ...]:
         """The element on each site, from a list (`Ba-Fe-As`) or a formula.
 
         The counts place the elements. `ordered` says that those with equal counts are in site order.
+        With `repeats`, one element may take two sites, as in Na3AlF6.
         """
         if is_list(formula):
-            return self.fill(split_symbols(formula))
+            return self.fill(split_symbols(formula), repeats)
         amounts = parse_formula(formula)
+        if repeats and len(amounts) == len(self.counts) - 1:
+            return self._assign_repeated(formula)
         unit = sum(amounts.values()) / sum(self.counts)
         found = sorted(amounts, key=amounts.__getitem__)
         sites = sorted(range(len(self.counts)), key=self.counts.__getitem__)
@@ -108,6 +123,17 @@ class Prototype:
                 f"is in site order, write {'-'.join(elements)}, or in a table name its column {self.pattern}"
             )
         return elements
+
+    def _assign_repeated(self, formula: str) -> tuple[str, ...]:
+        amounts = parse_formula(formula)
+        fillings = itertools.product(amounts, repeat=len(self.counts))
+        wanted = reduced_formula(amounts)
+        found = sorted({self.canonical(f) for f in fillings if reduced_formula(self.amounts(f)) == wanted})
+        if not found:
+            raise InputError(f"{formula!r} does not fit {self.name}, whose formula is {self.pattern}")
+        if found[1:]:
+            raise InputError(f"{formula!r} is ambiguous. Write {' or '.join(map('-'.join, found))}")
+        return found[0]
 
     def search_space(self, elements: Sequence[str] | Sequence[Sequence[str]]) -> list[list[str]]:
         """One list of elements per site, from one list for all sites or from a list per site."""

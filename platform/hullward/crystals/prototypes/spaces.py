@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -42,13 +43,13 @@ def contains(axes: Axes, elements: Collection[str]) -> np.ndarray:
     return found
 
 
-def all_different(axes: Axes) -> np.ndarray:
-    """True where no element is repeated."""
-    different = np.ones(tuple(map(len, axes)), dtype=bool)
+def all_different(axes: Axes, repeats: bool = False) -> np.ndarray:
+    """True where no element is repeated; with `repeats`, also in the compounds that have one on two sites."""
+    alike = np.zeros(tuple(map(len, axes)), dtype=np.int8)
     numbers = [along(axes, site, ATOMIC_NUMBERS.__getitem__) for site in range(len(axes))]
     for first, second in itertools.combinations(numbers, 2):
-        different &= first != second
-    return different
+        alike += first == second
+    return alike <= (repeats and len(axes) > 2)
 
 
 def fillings(axes: Axes, flat: np.ndarray) -> np.ndarray:
@@ -67,9 +68,21 @@ def flat_indices(axes: Axes, crystals: np.ndarray) -> np.ndarray:
     return np.where(inside, flat, -1)
 
 
-def one_per_crystal(prototype: Prototype, axes: Axes, energies: np.ndarray) -> np.ndarray:
+def holds(permutations: Iterable[Sequence[int]], axes: Axes, crystals: Any) -> np.ndarray:
+    """True at every filling that one of these permutations of the sites makes of one of the crystals."""
+    found = np.zeros(tuple(map(len, axes)), dtype=bool)
+    sites = np.array(list(crystals), dtype="U2").reshape(-1, len(axes))
+    for permutation in permutations:
+        flat = flat_indices(axes, sites[:, permutation])
+        found.flat[flat[flat >= 0]] = True
+    return found
+
+
+def one_per_crystal(
+    prototype: Prototype, axes: Axes, energies: np.ndarray, repeats: bool = False
+) -> np.ndarray:
     """True for one filling of each crystal: the lowest, and among equals the canonical one."""
-    keep = all_different(axes)
+    keep = all_different(axes, repeats)
     numbers = [along(axes, site, ATOMIC_NUMBERS.__getitem__) for site in range(len(axes))]
     for permutation in prototype.symmetry[1:]:
         # The twin of a filling holds, on each site, the element of site `permutation[site]`.
@@ -79,9 +92,12 @@ def one_per_crystal(prototype: Prototype, axes: Axes, energies: np.ndarray) -> n
         ]
         gain = energies[tuple(places)]
         gain -= energies
-        # With all elements different, the first site that moves decides which of the two is canonical.
-        moved = next(site for site, source in enumerate(permutation) if site != source)
-        beaten = (gain < -1e-9) | ((gain <= 1e-9) & (numbers[permutation[moved]] < numbers[moved]))
+        # The first site on which the two differ decides which is canonical.
+        lighter = np.array(False)
+        for site, source in reversed(list(enumerate(permutation))):
+            if site != source:
+                lighter = (numbers[source] < numbers[site]) | ((numbers[source] == numbers[site]) & lighter)
+        beaten = (gain < -1e-9) | ((gain <= 1e-9) & lighter)
         for place in places:
             beaten &= place >= 0
         keep &= ~beaten

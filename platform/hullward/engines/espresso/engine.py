@@ -32,6 +32,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 # For the formation energies of these elements' compounds, 40 and 160 Ry are enough. That is
 # below what SSSP recommends for phonons and pressures.
 _SOFT = frozenset(parse_elements("Li N O F Na Mg Al S Cl K Ca"))
+_NUMBERS = ("ecutwfc", "ecutrho", "kspacing", "kspacing_pure_metal", "smearing", "scf_tolerance")
+_CLEAR_GAP = 1.0  # eV. Between the few points of a coarse grid, a smaller one may close.
 _HIGHEST_CUTOFF = 20_000  # Ry
 _NON_METALS = frozenset(parse_elements("H He B C N O F Ne Si P S Cl Ar Se Br Kr I Xe Rn"))
 
@@ -48,6 +50,7 @@ class Espresso(Engine):
     """Cutoffs and the width of the cold smearing are in Ry, `kspacing` in 1/Å (with the 2π).
 
     `scf_tolerance` is pw.x's `conv_thr` per atom, in Ry. `pseudopotentials` is the library's digest.
+    `kspacing_metal` takes the place of `kspacing` for a structure whose first grid shows no clear gap.
     `centred` rules out shifted grids, so that a crystal and its distortions share their k-points.
     """
 
@@ -60,6 +63,7 @@ class Espresso(Engine):
     ecutrho: float
     kspacing: float
     kspacing_pure_metal: float = 10.0
+    kspacing_metal: float = 10.0
     smearing: float = 0.02
     scf_tolerance: float
     pseudopotentials: str
@@ -68,16 +72,14 @@ class Espresso(Engine):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_positive(
-            "ecutwfc", "ecutrho", "kspacing", "kspacing_pure_metal", "smearing", "scf_tolerance"
-        )
+        self._require_positive(*_NUMBERS, "kspacing_metal")
         if self.centred not in (True, False):
             raise InputError(f"the qe option centred must be true or false, not {self.centred!r}")
         if self.ecutrho > _HIGHEST_CUTOFF:
             raise InputError(f"ecutrho is in Ry and at most {_HIGHEST_CUTOFF:,}, not {self.ecutrho:g}")
         if self.ecutrho < 4 * self.ecutwfc:
             raise InputError(f"ecutrho ({self.ecutrho}) must be at least 4 times ecutwfc ({self.ecutwfc})")
-        if min(self.kspacing, self.kspacing_pure_metal) < 0.04:
+        if min(self.kspacing, self.kspacing_pure_metal, self.kspacing_metal) < 0.04:
             raise InputError("a k-spacing must be at least 0.04; it includes the factor 2π")
 
     @classmethod
@@ -109,7 +111,7 @@ class Espresso(Engine):
         return processes.ranks(load_settings().pw_command)
 
     def physics(self) -> dict[str, Any]:
-        numbers = ("ecutwfc", "ecutrho", "kspacing", "kspacing_pure_metal", "smearing", "scf_tolerance")
+        numbers = (*_NUMBERS, *["kspacing_metal"] * (self.kspacing_metal < self.kspacing))
         return (
             {
                 "functional": "PBE",
@@ -189,12 +191,19 @@ class Espresso(Engine):
         # A cell at the edge between two grids could swing for ever, so after the first, long steps
         # a grid is kept for as long as it is fine enough.
         last = earlier[-1].properties["grid"] if len(earlier) > 2 else None
-        grid = k_grid(
-            atoms, self.spacing(atoms), Grid(tuple(last[:3]), bool(last[3])) if last else None, self.centred
+        kept, spacing = Grid(tuple(last[:3]), bool(last[3])) if last else None, self.spacing(atoms)
+        grid, fine = (
+            k_grid(atoms, s, kept, self.centred) for s in (spacing, min(spacing, self.kspacing_metal))
         )
+        metal = bool(earlier and earlier[-1].properties.get("metal"))
         with processes.scratch_folder() as folder:
-            result = self.solve(atoms, folder, grid).result(atoms)
-        return replace(result, properties=result.properties | {"grid": [*grid.size, int(grid.shifted)]})
+            output = self.solve(atoms, folder, fine if metal else grid)
+            # Only the first step decides, since a change of grid would break the descent.
+            if metal := metal or (not earlier and fine != grid and output.gap < _CLEAR_GAP):
+                output, grid = output if earlier else self.solve(atoms, folder, fine), fine
+        found = {"grid": [*grid.size, int(grid.shifted)]} | ({"metal": True} if metal else {})
+        result = output.result(atoms)
+        return replace(result, properties=result.properties | found)
 
     def solve(self, atoms: Atoms, folder: Path, grid: Grid, keep_density: bool = False) -> Output:
         """A self-consistent run in `folder`, repeated with safer solvers or more bands as needed."""

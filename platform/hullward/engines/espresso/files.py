@@ -126,6 +126,13 @@ class Output:
         """The mean occupation of the highest band. Unless it is near 0, the run had too few bands."""
         return float(np.abs(self._by_band("occupations")[:, :, -1]).mean(axis=0).max())
 
+    @property
+    def gap(self) -> float:
+        """Between filled and empty states at the run's k-points, in eV; 0 if a band is partly filled."""
+        filled = self._by_band("occupations") > 0.5
+        partly = (filled != filled[:1]).any() or (np.abs(self._by_band("occupations") - filled) > 0.1).any()
+        return 0.0 if partly else float(self.eigenvalues[~filled].min() - self.eigenvalues[filled].max())
+
     def result(self, atoms: Atoms) -> Result:
         """`etot` includes the smearing's entropy term, so forces and stress are its derivatives."""
         version = next(self.root.iter("creator")).attrib["VERSION"]

@@ -46,6 +46,7 @@ class HullEnergies(Study):
     reference = Link("Reference", required=True)
     counts = ListField(IntField())
     axes = _lists_of_symbols()
+    repeats = BooleanField()
 
     meta = {"collection": "hull_energies"}
 
@@ -62,12 +63,59 @@ class Trends(Study):
     """What `screening.trends.analyse` reads from predictions."""
 
     predictions = Link("Predictions", required=True)
+    repeats = BooleanField()
     element_order = ListField(StringField())
     n_low = IntField()
     n_low_charged = IntField()
     lowest_by_lptos = EmbeddedDocumentListField(LowestCrystal)
 
     meta = {"collection": "trends"}
+
+
+class RelaxationRound(Study):
+    """The crystals that one round of a screen with no labels chose to relax, as the array `crystals`.
+
+    `plan` is the hash of all that the rounds depend on.
+    """
+
+    plan = StringField(required=True)
+    number = IntField(required=True)
+
+    meta = {"collection": "relaxation_rounds"}
+
+
+class Form(Chemistry):
+    """The lowest form of a filled prototype after one stage of a screen. It has no energy if that failed.
+
+    The energies are on the scale of `reference`, but for `e_form_labels`, which is on the engine's.
+    """
+
+    # The filling, which has no geometry.
+    crystal = StringField(required=True)
+    reference = Link("Reference", required=True)
+    stage = StringField(required=True, choices=("relaxed", "distorted", "searched", "confirmed"))
+    # "DFT", or the name of the potential.
+    source = StringField(required=True)
+    # The formation energies of the prototype's own cell and of this form, and this form's geometry.
+    ideal_label = Link("Label")
+    label = Link("Label")
+    structure = Link("Structure")
+    e_form = FloatField()
+    e_form_labels = FloatField()
+    # By the potential: how far the prototype's own cell, and the lowest of its distortions, lie above it.
+    e_ideal_above = FloatField()
+    e_distorted_above = FloatField()
+    failure = StringField()
+
+    meta = {"collection": "forms", "indexes": ["formula"]}
+
+
+class Condition(EmbeddedDocument):
+    """A listed crystal's predicted `column` lies between `low` and `high`."""
+
+    column = StringField(required=True)
+    low = FloatField()
+    high = FloatField()
 
 
 class ScreenSettings(EmbeddedDocument):
@@ -78,6 +126,12 @@ class ScreenSettings(EmbeddedDocument):
     noble_gases = BooleanField(required=True)
     n_excluded = IntField(required=True)
     axes = _lists_of_symbols()
+    repeats = BooleanField()
+    new = BooleanField()
+    neutral = BooleanField()
+    # The model learned from the screen's own relaxations, and only relaxed crystals are listed.
+    own_labels = BooleanField()
+    conditions = EmbeddedDocumentListField(Condition, default=None)
 
 
 class ScreenCounts(EmbeddedDocument):
@@ -92,10 +146,20 @@ class ScreenCounts(EmbeddedDocument):
     n_below_hull = IntField()
     n_known = IntField()
     n_known_stable = IntField()
+    n_relaxed = IntField(default=0)
+    n_distorted = IntField(default=0)
+    n_searched = IntField(default=0)
+    n_confirmed = IntField(default=0)
+    n_failed = IntField(default=0)
+    n_finds = IntField(default=0)
+    n_confirmed_finds = IntField(default=0)
 
 
 class Screen(Study):
-    """A model's predictions held against a reference. `labels` is the name of the model's data set."""
+    """A model's predictions held against a reference. `labels` is the name of the model's data set.
+
+    Its array `prior` is the distribution of the distances to the hull that `p_stable` assumes.
+    """
 
     model = Link("Model", required=True)
     reference = Link("Reference", required=True)
@@ -103,6 +167,12 @@ class Screen(Study):
     hull = Link("HullEnergies", required=True)
     analysis = Link("Trends", required=True)
     settings = EmbeddedDocumentField(ScreenSettings, required=True)
+    # The stored list of the `Form` ids of the later stages.
+    forms = StringField()
+    # Those of the other prototypes of the same run, which compete with them.
+    other_forms = ListField(StringField(), default=None)
+    # Models of further columns of the labels' tables.
+    properties = ListField(Link("Model"), default=None)
 
     prototype = StringField(required=True)
     labels = StringField(required=True)
@@ -122,8 +192,11 @@ class Candidate(Chemistry):
     screen = Link("Screen", required=True)
     rank = IntField(required=True)
     status = StringField(required=True)
-    # Where `e_form` and the verdict come from.
-    source = StringField(required=True, choices=("prediction", "label", "reference"))
+    # Where `e_form` and the verdict come from: "prediction", "label", "reference", "DFT" or a potential.
+    source = StringField(required=True)
+    # The last stage that it has been through.
+    stage = StringField()
+    find = BooleanField()
     e_form = FloatField()
     e_above_hull = FloatField()
     e_decomposition = FloatField()
@@ -137,6 +210,20 @@ class Candidate(Chemistry):
     labelled = BooleanField(required=True)
     known = BooleanField(required=True)
     lptos = IntField()
+    excess_anions = BooleanField()
+    # By the name of each further column, its value and that value's standard deviation.
+    properties = ListField(DictField(), default=None)
+
+    # From the stage `relaxed` on, as in its `Form`.
+    label = Link("Label")
+    structure = Link("Structure")
+    e_ideal_above = FloatField()
+    e_distorted_above = FloatField()
+    failure = StringField()
+    space_group = StringField()
+    space_group_number = IntField()
+    # Of the conventional cell: a, b and c in Å, then α, β and γ in degrees.
+    lattice = ListField(FloatField(), default=None)
     # The lowest mixture of other compositions, and its shares of the atoms.
     products = ListField(StringField(), default=None)
     product_fractions = ListField(FloatField(), default=None)

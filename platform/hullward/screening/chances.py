@@ -1,0 +1,60 @@
+"""The chance that a crystal is stable, corrected for its having been picked as one of the best of many.
+
+Far more crystals lie just above the hull than below it. So one that is predicted below the hull is likelier
+to be an ordinary crystal with a large error than its error bar alone suggests. The distribution of the true
+distances is estimated from all the predictions of a screen, and Bayes' rule does the rest.
+"""
+
+import numpy as np
+from scipy.special import stdtr
+
+_STEP = 0.005
+GRID = np.arange(-0.6, 1.0, _STEP) + _STEP / 2
+"""The distances to the hull (eV/atom) on which a prior is given."""
+
+# Errors follow Student's t with four degrees of freedom, and 90% of them lie within 1.645 deviations.
+_TAIL, _WIDTH = 4, 1.645 / 2.132
+_ITERATIONS = 100
+
+
+def _likelihoods(distances: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """(n, grid), of each prediction given each true distance, up to a factor for each row."""
+    scaled = (np.clip(distances, GRID[0], GRID[-1])[:, None] - GRID) / (_WIDTH * deviations[:, None])
+    return (1 + scaled**2 / _TAIL) ** (-(_TAIL + 1) / 2)
+
+
+def estimate_prior(distances: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """The weights on `GRID` that best explain these predicted distances (n,) and their deviations (n,).
+
+    It is their deconvolution, by expectation maximisation on a histogram.
+    """
+    prior = np.ones(len(GRID))
+    if len(distances):
+        levels = np.rint(4 * np.log(np.clip(deviations, 0.005, 2.0) / 0.005)).astype(int)
+        bins = np.rint((np.clip(distances, GRID[0], GRID[-1]) - GRID[0]) / (2 * _STEP)).astype(int)
+        counts = np.bincount(levels * len(GRID) + bins)
+        level, place = np.divmod(filled := np.flatnonzero(counts), len(GRID))
+        likelihoods = _likelihoods(GRID[0] + 2 * _STEP * place, 0.005 * np.exp(level / 4))
+        for _ in range(_ITERATIONS):
+            # A few crystals' worth of weight everywhere keeps a small screen from ruling anything out.
+            prior = prior * (counts[filled] / (likelihoods @ prior) @ likelihoods) + 5 / len(GRID)
+    return prior / prior.sum()
+
+
+def stable_probability(
+    distances: np.ndarray, deviations: np.ndarray, prior: np.ndarray | None = None, max_hull: float = 0.0
+) -> np.ndarray:
+    """The chance (n,) of lying at most `max_hull` above the hull, given predictions and their deviations.
+
+    With no `prior`, every distance is as likely as any other beforehand.
+    """
+    if prior is None:
+        scaled = (max_hull - distances) / (_WIDTH * deviations)
+        return stdtr(_TAIL, scaled)
+    below = np.clip((max_hull - GRID) / _STEP + 0.5, 0, 1)
+    chances = np.empty(len(distances))
+    for start in range(0, len(distances), 5000):
+        rows = slice(start, start + 5000)
+        likelihoods = _likelihoods(distances[rows], deviations[rows])
+        chances[rows] = likelihoods @ (prior * below) / (likelihoods @ prior)
+    return chances
