@@ -48,8 +48,9 @@ def unpack_table(packed: dict[str, Any]) -> LabelTable:
 def store_table(table: LabelTable) -> str:
     """Store every row as a label, and return the id of the data set of them.
 
-    The table's name stands for these rows from now on. Other rows that were stored under it are marked as
-    replaced: they enter no hull, and only the data sets that held them still use them.
+    The table's name stands for these rows from now on. It corrects an earlier table of that name if the two
+    share most crystals of the shorter. That one's other rows are then marked as replaced: they enter no
+    hull, and only the data sets that held them still use them.
     """
 
     def compute(study: ImportedTable) -> None:
@@ -57,17 +58,24 @@ def store_table(table: LabelTable) -> str:
 
     imported = cached(ImportedTable(name=table.name), compute, pack_table(table))
     if names.find(ImportedTable, table.name) != imported.id:
-        methods = store.collection(Method).distinct("_id", {"engine": TABLE, "name": table.name})
-        members = set(dataset_members(imported.dataset)[0])
-        stored = store.collection(Label).find(
-            {"method": {"$in": methods}, "prototype": table.prototype.name}, ["status"]
-        )
-        changed = [d for d in stored if (d["_id"] in members) != (d["status"] == "done")]
-        for old, new in (("done", "replaced"), ("replaced", "done")):
-            for batch in store.batches(label["_id"] for label in changed if label["status"] == old):
-                store.update(Label, {"_id": {"$in": batch}}, status=new)
+        _replace_corrected(table, set(dataset_members(imported.dataset)[0]))
         names.assign(ImportedTable, table.name, imported.id)
     return names.assign(Dataset, table.name, imported.dataset)
+
+
+def _replace_corrected(table: LabelTable, members: set[str]) -> None:
+    methods = store.collection(Method).distinct("_id", {"engine": TABLE, "name": table.name})
+    query = {"method": {"$in": methods}, "prototype": table.prototype.name}
+    stored = {label["_id"]: label for label in store.collection(Label).find(query, ["status", "structure"])}
+    crystals, corrected = {stored[label]["structure"] for label in members}, set[str]()
+    for dataset in store.collection(Dataset).distinct("_id", {"name": table.name}):
+        rows = stored.keys() & dataset_members(dataset)[0]
+        theirs = {stored[label]["structure"] for label in rows}
+        if 2 * len(theirs & crystals) > min(len(theirs), len(crystals)):
+            corrected |= rows - members
+    for labels, status in ((members, "done"), (corrected, "replaced")):
+        for batch in store.batches(label for label in labels if stored[label]["status"] != status):
+            store.update(Label, {"_id": {"$in": batch}}, status=status)
 
 
 def import_table(table: LabelTable) -> list[str]:
