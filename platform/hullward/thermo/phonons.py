@@ -22,6 +22,8 @@ def _phonopy(atoms: Atoms, repeats: int | np.ndarray, **options: Any) -> Phonopy
     moments = atoms.get_initial_magnetic_moments()
     cell = PhonopyAtoms(
         symbols=atoms.get_chemical_symbols(),
+        # phonopy has no mass for most radioactive elements.
+        masses=atoms.get_masses(),
         cell=atoms.cell.array,
         scaled_positions=atoms.get_scaled_positions(),
         magnetic_moments=moments if moments.any() else None,

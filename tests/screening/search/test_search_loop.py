@@ -130,3 +130,8 @@ def test_a_pupil_spares_the_engine_and_decides_no_energy(foundation):
     (lowest,) = second.lowest()
     assert space_group_of(lowest.atoms)[0] == 225 and lowest.hits.total() > first.lowest()[0].hits.total()
     assert lowest.energy == pytest.approx(foundation.run(lowest.atoms).energy / 2, abs=1e-4)
+
+
+def test_radioactive_elements_have_phonons(foundation):
+    salt = foundation.run(bulk("PuN", "rocksalt", 4.95), "full").atoms
+    assert distortions.soft_modes(salt, KernelRelaxer(foundation).forces, 2).lowest > 1
