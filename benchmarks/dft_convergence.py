@@ -1,6 +1,6 @@
 """How far the presets of Quantum ESPRESSO are from tighter settings, in meV/atom.
 
-    python benchmarks/dft_convergence.py cutoff|transition|kpoints|accurate
+    python benchmarks/dft_convergence.py cutoff|transition|kpoints|metals|accurate
 
 Geometries are held fixed. Every calculation is stored, so a second run computes nothing.
 """
@@ -15,6 +15,7 @@ from hullward.crystals.prototypes.first_geometry import elpasolite
 from hullward.db import store
 from hullward.engines import make_engine
 from hullward.flows.label import label_structures
+from hullward.flows.validate_plan import METAL_SPACING
 from hullward.schemas import Label
 
 
@@ -80,6 +81,21 @@ def kpoints():
     show("pure metals, 0.13 less 0.08", energies(metals, "screening"), tight)
 
 
+def metals():
+    """Metallic compounds as `validate` computes them. Small cells, since the reference grid is dear."""
+    cells = {
+        "MgAl": ("cesiumchloride", 3.38),
+        "LiAl": ("cesiumchloride", 3.09),
+        "LiMg": ("cesiumchloride", 3.43),
+    }
+    cells |= {"AlS": ("rocksalt", 5.07), "AlMg2": ("fluorite", 6.6)}
+    crystals = {name: bulk(name, *lattice) for name, lattice in cells.items()}
+    soft = {"ecutwfc": 20, "ecutrho": 120}
+    tight = energies(crystals, "screening", kspacing=0.1, **soft)
+    show("spacing 0.4 less 0.1", energies(crystals, "screening", **soft), tight)
+    show("validate less 0.1", energies(crystals, "screening", kspacing_metal=METAL_SPACING, **soft), tight)
+
+
 def accurate():
     """The energies of bcc and hcp aluminium above fcc, which need more k-points than most."""
     cells = {"fcc Al": bulk("Al"), "bcc Al": bulk("Al", "bcc", 3.24), "hcp Al": bulk("Al", "hcp", 2.86)}
@@ -96,7 +112,13 @@ def accurate():
 
 
 if __name__ == "__main__":
-    parts = {"cutoff": cutoff, "transition": transition, "kpoints": kpoints, "accurate": accurate}
+    parts = {
+        "cutoff": cutoff,
+        "transition": transition,
+        "kpoints": kpoints,
+        "metals": metals,
+        "accurate": accurate,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -156,7 +156,9 @@ class ScreenMaker(Maker):
                 for column in self._columns(prototype, given)
             ]
             predictions = then(
-                steps.predict_crystals, then(steps.fit_model, dataset, self.model, options), axes
+                steps.predict_crystals,
+                then(steps.fit_model, dataset, self.model, options, reference if given else None),
+                axes,
             )
             hull = then(steps.build_hull, reference, prototype.as_dict(), axes, self.repeats)
             analysis = then(steps.analyse_predictions, predictions, self.repeats)

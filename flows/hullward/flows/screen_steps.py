@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hullward.crystals.prototypes.prototype import Prototype
@@ -17,6 +18,7 @@ from hullward.schemas import Candidate, Dataset, Model, Screen, content_id
 from hullward.schemas.studies import screens as studies
 from hullward.screening.candidates import count_stages, in_order, is_uncertain
 from hullward.screening.funnel import prior_of
+from hullward.screening.guided import FEW_LABELS, FEWEST_TESTED, fit_guided
 from hullward.screening.known import known_members
 from hullward.screening.properties import Property, held_out_errors
 from hullward.screening.proposals import propose
@@ -46,18 +48,30 @@ def _prototype(dataset: str) -> Prototype:
     return Prototype.from_dict(store.load(Dataset, dataset).prototype)
 
 
-def fit_model(dataset: str, kind: str, options: dict[str, Any]) -> str:
-    """Fit a model of sites, and measure its error on held-out compositions."""
+def fit_model(dataset: str, kind: str, options: dict[str, Any], reference: str | None = None) -> str:
+    """Fit a model of sites, and measure its error on held-out compositions.
+
+    A `gp` with few labels also learns from the `reference`, as far as that helps.
+    """
+    if reference and kind == "gp" and FEWEST_TESTED <= store.load(Dataset, dataset).size < FEW_LABELS:
+        settings = options | {"reference": reference}
+    else:
+        settings, reference = options, None
 
     def fit(record: Model) -> None:
         training = load_training(dataset)
         log.info("Model: fitting %s to %s crystals", kind, f"{len(training.energies):,}")
-        model = _new_model(kind, training.prototype, options).fit(training.sites, training.energies)
+        new, how = partial(_new_model, kind, training.prototype, options), {}
+        if reference:
+            model = fit_guided(new, training, load_reference(reference))
+            how = {"guided": {"baseline": bool(model.floor), "n_labels": model.n_labels}}
+        else:
+            model = new().fit(training.sites, training.energies)
         record.errors = held_out_errors(model.held_out_, training.energies)
-        record.fitted, arrays = model.to_arrays()
-        record.arrays = store.save_arrays(arrays)
+        fitted, arrays = model.to_arrays()
+        record.fitted, record.arrays = fitted | how, store.save_arrays(arrays)
 
-    found = cached(asked := Model(kind=kind, dataset=dataset, settings=options), fit)
+    found = cached(asked := Model(kind=kind, dataset=dataset, settings=settings), fit)
     if not asked.arrays:
         log.info("Model: reusing the stored fit")
     return str(found.id)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import compress
 from typing import Any
 
 from ase import Atoms
@@ -20,7 +21,7 @@ from hullward.db.formations import find_formations, relaxed_geometries
 from hullward.db.references import find_reference, save_reference
 from hullward.db.structures import load_structures, save_structures, site_document, structure_id
 from hullward.db.validations import Crystal, save_plan
-from hullward.engines import Engine, Task, find_kind
+from hullward.engines import CalculationError, Engine, Task, find_kind, make_engine
 from hullward.errors import InputError
 from hullward.flows.engines import EngineRequest
 from hullward.flows.hull import check_scale
@@ -29,6 +30,7 @@ from hullward.flows.outputs import Output
 from hullward.progress import log
 from hullward.schemas import Screen
 from hullward.schemas.studies.validations import Validated, Validation
+from hullward.settings import load_settings
 from hullward.thermo.references import BUNDLED, ReferenceTable
 from hullward.thermo.scales import conversion, fixed_zeros, sources
 
@@ -273,20 +275,37 @@ def element_calculations(engines: dict[str, Engine]) -> Callable[[Crystal], dict
     return elements
 
 
+def _improved(guesses: Sequence[Atoms]) -> Iterator[Atoms | None]:
+    """Each as the foundation potential relaxes it, if it can. Its weights are not fetched just for this."""
+    from hullward.foundation.weights import FILE
+
+    present = guesses and (load_settings().data / FILE).exists()
+    engine = make_engine("foundation", []) if present else None
+    for atoms in guesses:
+        try:
+            usable = engine and engine.off_scale.isdisjoint(atoms.symbols)
+            yield engine.run(atoms, "full").atoms if engine and usable else None
+        except (InputError, CalculationError):
+            yield None
+
+
 def _with_starts(
     prototype: Prototype, crystals: list[Crystal], engines: dict[str, Engine]
 ) -> Iterator[Crystal]:
     """A filling starts where its method has started before, so that nothing is computed twice.
 
     Otherwise it starts from the geometry that was given, for DFT from one that another method has relaxed,
-    and failing that from a guess.
+    and failing that from a guess, which for DFT the foundation potential improves.
     """
     fillings = [crystal for crystal in crystals if crystal.sites and crystal.method]
     done = find_formations((crystal.formation.label for crystal in fillings), "formation.source")
     lowest = find_labels((label["formation"]["source"] for label in done.values()), ["structure"])
     open_ = [crystal for crystal in fillings if crystal.formation.label not in done]
     stored = relaxed_geometries([crystal.structure for crystal in open_ if engines[crystal.method].is_dft])
-    guesses = (first_geometry(prototype, prototype.canonical(c.sites.split("-"))) for c in open_)
+    guesses = [first_geometry(prototype, prototype.canonical(c.sites.split("-"))) for c in open_]
+    dear = [not (c.start or stored[c.structure]) and engines[c.method].is_dft for c in open_]
+    for crystal, atoms in zip(compress(open_, dear), _improved(list(compress(guesses, dear))), strict=True):
+        stored[crystal.structure] = save_structures([atoms], "first geometry") if atoms else []
     options = {
         c: [c._replace(start=start) for start in (c.start, *stored[c.structure], guess) if start]
         for c, guess in zip(open_, save_structures(guesses, "first geometry"), strict=True)

@@ -20,6 +20,7 @@ from hullward.schemas import Candidate, Dataset, Model, Screen
 from hullward.schemas.studies.screens import HullEnergies, LearningCurve, Predictions, Trends
 from hullward.screening.candidates import COLUMNS, FORM_COLUMNS, Fields, Judge, is_uncertain
 from hullward.screening.funnel import Filters, Funnel, run_funnel
+from hullward.screening.guided import Floor, Guided
 from hullward.screening.properties import Property, meets
 from hullward.screening.training import TrainingSet
 from hullward.screening.validation import describe_lattice
@@ -39,11 +40,17 @@ if TYPE_CHECKING:
 LAST = "last"
 
 
-def load_model(model_id: str) -> "SiteModel":
+def load_model(model_id: str) -> Any:
+    """A `SiteModel`, or one that is `Guided` by a reference."""
     from hullward.surrogate import from_arrays
 
     record = store.load(Model, model_id)
-    return on_allowed_cores(from_arrays(record.to_mongo()["fitted"], store.load_arrays(record.arrays)))
+    model = on_allowed_cores(from_arrays(record.to_mongo()["fitted"], store.load_arrays(record.arrays)))
+    if not (how := record.fitted.get("guided")):
+        return model
+    dataset, table = store.load(Dataset, record.dataset), load_reference(record.settings["reference"])
+    floor = Floor(Prototype.from_dict(dataset.prototype), table, dataset.scale)
+    return Guided(model, floor if how["baseline"] else None, how["n_labels"])
 
 
 def on_allowed_cores(model: "SiteModel") -> "SiteModel":

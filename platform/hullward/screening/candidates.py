@@ -73,7 +73,8 @@ class Judge:
 
     def std(self, sites: np.ndarray) -> np.ndarray:
         """The model's standard deviation (eV/atom) for each of the fillings (n, sites)."""
-        return self.model.predict(sites, return_std=True)[1] if len(sites) else np.empty(0)
+        model = getattr(self.model, "model", self.model)  # A baseline has no error, and takes time.
+        return model.predict(sites, return_std=True)[1] if len(sites) else np.empty(0)
 
     def describe(self, fillings: Sequence[Sequence[str]]) -> list[Fields]:
         """The fields of any crystals of the prototype."""

@@ -33,13 +33,13 @@ class Property:
         """The table's value, or else the prediction, with one axis per site."""
         values = self._possible(self.model.predict_all(axes))
         for permutation in prototype.symmetry:
-            flat = spaces.flat_indices(axes, self._sites[:, permutation])
+            flat = spaces.flat_indices(axes, self.model.crystals_[:, permutation])
             values.flat[flat[flat >= 0]] = self.model.y_[flat >= 0]
         return values
 
     def describe(self, prototype: Prototype, fillings: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
         """For each crystal the `name`, the `value` and its `uncertainty`, which is 0 for one of the table."""
-        given = dict(zip(map(prototype.canonical, self._sites), self.model.y_.tolist(), strict=True))
+        given = dict(zip(map(prototype.canonical, self.model.crystals_), self.model.y_.tolist(), strict=True))
         means, deviations = self.model.predict(np.array(fillings), return_std=True)
         crystals = map(prototype.canonical, fillings)
         return [
@@ -52,12 +52,6 @@ class Property:
                 crystals, self._possible(means).tolist(), deviations.tolist(), strict=True
             )
         ]
-
-    @property
-    def _sites(self) -> np.ndarray:
-        from hullward.surrogate.periodic import SYMBOLS
-
-        return np.array(SYMBOLS)[self.model.codes_]
 
 
 def held_out_errors(predicted: np.ndarray, values: np.ndarray) -> dict[str, float]:

@@ -160,13 +160,13 @@ class Rounds:
         floor, options = self.hull.flat[tried], model_options(len(tried), self.seed) | {"members": 1}
         by_energy, by_distance = (
             SiteGP(self.prototype, **options).fit(spaces.fillings(self.axes, tried), target)
-            for target in (distances + floor, _squeezed(distances))
+            for target in (distances + floor, squeezed(distances))
         )
-        held_out = _squeezed(by_energy.held_out_ - floor), by_distance.held_out_
+        held_out = squeezed(by_energy.held_out_ - floor), by_distance.held_out_
         weights = [1 / (np.nanmean(np.abs(each - by_distance.y_)) ** 2 + 1e-12) for each in held_out]
         excesses = (
             by_energy.predict_all(self.axes) - self.hull - limit,
-            by_distance.predict_all(self.axes) - _squeezed(limit),
+            by_distance.predict_all(self.axes) - squeezed(limit),
         )
         models = list(zip((by_energy, by_distance), excesses, np.divide(weights, sum(weights)), strict=True))
         rough = sum(weight * excess / m.approximate_std_all(self.axes) for m, excess, weight in models)
@@ -181,6 +181,6 @@ class Rounds:
         return np.random.default_rng([self.seed, len(self.renewed)])
 
 
-def _squeezed(distances: Any) -> Any:
+def squeezed(distances: Any) -> Any:
     """Far above the hull the exact distance is of no interest, so the model need spend less on it."""
     return 0.1 * np.arcsinh(distances / 0.1)

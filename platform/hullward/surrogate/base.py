@@ -87,6 +87,11 @@ class SiteModel(RegressorMixin, BaseEstimator):
         return [SYMBOLS[code] for code in np.unique(self.codes_)]
 
     @property
+    def crystals_(self) -> np.ndarray:
+        """The symbols of the training crystals, shape (n, sites)."""
+        return np.array(SYMBOLS)[self.codes_]
+
+    @property
     def held_out_mae_(self) -> float:
         errors = np.abs(self.held_out_ - self.y_)[~np.isnan(self.held_out_)]
         return float(errors.mean()) if len(errors) else float("nan")

@@ -276,3 +276,15 @@ def test_bad_options_are_named(options, message):
 )
 def test_spin_where_the_elements_need_it(formula, total):
     assert starting_moments(Atoms(formula)).sum() == pytest.approx(total)
+
+
+def test_a_metal_gets_the_finer_grid_and_an_insulator_does_not():
+    for atoms, spacing in (
+        (bulk("MgAl", "cesiumchloride", 3.38), 0.45),
+        (bulk("MgS", "rocksalt", 5.23), 0.9),
+    ):
+        elements = atoms.symbols.species()
+        found = quick(*elements, kspacing=0.9, kspacing_metal=0.45).static(atoms)
+        assert found.energy == pytest.approx(
+            quick(*elements, kspacing=spacing).static(atoms).energy, abs=1e-6
+        )
