@@ -35,7 +35,7 @@ def test_every_pair_repels_alone_and_in_a_crystal(fitted):
 
 def test_a_pair_that_never_meets_in_the_training_set_repels(training):
     pure = [atoms for atoms in training if len(atoms.symbols.species()) == 1]
-    potential = fit_mtp(pure, 6, 5.0, steps=3, holdout=0, grades=None)
+    potential = fit_mtp(pure, 6, 5.0, loss=Loss(), steps=3, holdout=0, grades=None)
     assert potential.elements == ("Al", "Cu")
     assert pushes(potential, "Al", "Cu").min() > 0
 

@@ -15,7 +15,7 @@ from hullward.errors import InputError
 from hullward.mtp import FitError, Loss, fit_mtp, measure_errors, write_cfg
 from hullward.mtp.fitting import fit
 
-QUICK = {"level": 6, "cutoff": 4.5, "grades": None}
+QUICK = {"level": 6, "cutoff": 4.5, "loss": Loss(), "grades": None}
 
 
 def relabelled(atoms, **labels):
@@ -26,7 +26,7 @@ def relabelled(atoms, **labels):
 
 def test_recovers_the_potential_that_made_the_labels(fitted, training, alloys):
     frames = [relabelled(a, **p._asdict()) for a, p in zip(training, fitted.predict(training), strict=True)]
-    student = fit_mtp(frames, level=10, cutoff=5.0, grades=None)
+    student = fit_mtp(frames, level=10, cutoff=5.0, loss=Loss(), grades=None)
     unseen = alloys(10, seed=4)
     for ours, theirs in zip(student.predict(unseen), fitted.predict(unseen), strict=True):
         assert ours.energy == pytest.approx(theirs.energy, abs=1e-3)
@@ -35,19 +35,17 @@ def test_recovers_the_potential_that_made_the_labels(fitted, training, alloys):
 
 def test_beats_mlp_train_on_molybdenum(shared):
     train, test = (ase.io.read(shared / "dft" / f"mlearn_Mo_{k}.extxyz.gz", ":") for k in ("train", "test"))
-    errors = fit_mtp(train, level=8, cutoff=5.0, test=test, grades=None).report.test
+    errors = fit_mtp(train, level=8, cutoff=5.0, loss=Loss(), test=test, grades=None).report.test
     assert errors.rmse["energy"] < 0.0113
     assert errors.rmse["force"] < 0.275
 
 
 def test_the_loss_is_mlips(training, program, tmp_path):
-    # With weights this large, MLIP's penalty on the norms of the radial functions is negligible.
-    potential = fit_mtp(training, **QUICK, steps=3, loss=Loss(1e4, 100, 10), wall=False)
+    potential = fit_mtp(training, **QUICK | {"loss": Loss(ridge=1e-14)}, steps=3, wall=False)
     potential.write(tmp_path / "pot.mtp")
     write_cfg(tmp_path / "train.cfg", training, potential.elements)
-    weights = "--energy_weight=10000", "--force_weight=100", "--stress_weight=10"
-    once = "--iteration_limit=1", "--no_mindist_update=true"
-    log = program("mlip", "mlp", "train", "pot.mtp", "train.cfg", *once, *weights)
+    options = "--iteration_limit=1", "--no_mindist_update=true", "--penalty_weight=0"
+    log = program("mlip", "mlp", "train", "pot.mtp", "train.cfg", *options)
     assert potential.report.loss == pytest.approx(float(re.search(r"iter 0: f=(\S+)", log)[1]), rel=1e-2)
 
 
@@ -61,7 +59,7 @@ def test_reported_errors_are_the_real_ones(fitted, training, alloys):
     for name, errors in {"energy": energies, "force": forces, "stress": stresses}.items():
         assert fitted.report.train.mae[name] == pytest.approx(np.abs(errors).mean())
         assert fitted.report.train.rmse[name] == pytest.approx(np.sqrt(np.square(errors).mean()))
-    assert fitted.report.test.n_structures == 15
+    assert 15 <= fitted.report.test.n_structures < 40
     fresh = measure_errors(fitted, alloys(30, seed=5))
     assert fresh.rmse["force"] < 0.02
     assert 0.5 < fitted.report.test.rmse["force"] / fresh.rmse["force"] < 2
@@ -81,7 +79,8 @@ def test_dimers_are_never_held_out(training):
         atoms.calc = EMT()
         atoms.get_forces()
     report = fit_mtp([*training[:40], *dimers], **QUICK, holdout=0.5, steps=0).report
-    assert (report.train.n_structures, report.test.n_structures) == (60, 20)
+    assert (report.train.n_structures, report.held_out) == (60, "compositions")
+    assert report.test.parity["energy"][:, 0].max() < 1 < min(a.get_potential_energy() / 2 for a in dimers)
     assert fit_mtp(dimers, **QUICK, holdout=0.5, steps=0).report.test.n_structures == 10
 
 
@@ -93,15 +92,39 @@ def test_a_weight_counts_as_copies(training):
     np.testing.assert_allclose(weighted.linear, copied.linear, rtol=1e-6)
 
 
+def test_each_quantity_has_a_weight_of_its_own(training):
+    frames = [relabelled(a) for a in training[:40]]
+    for atoms in frames:
+        atoms.info |= {"config_energy_weight": 20, "virial_weight": 0}
+    weighted = fit_mtp(frames, **QUICK, steps=0)
+    same = fit_mtp(training[:40], **QUICK | {"loss": Loss(energy=20, stress=0)}, steps=0)
+    np.testing.assert_allclose(weighted.linear, same.linear, rtol=1e-6)
+    frames[3].info["weight"] = "heavy"
+    with pytest.raises(InputError, match=r"Structure 3 .* weight must be a number"):
+        fit_mtp(frames, **QUICK)
+
+
+def test_energies_alone_are_fitted(training, alloys):
+    energies = [relabelled(a, forces=None, stress=None) for a in training]
+    alone = fit_mtp(energies, 6, 4.5, steps=4, grades=None)
+    assert alone.report.train.mae.keys() == {"energy"}
+    unseen = alloys(20, seed=5)
+    assert measure_errors(alone, unseen).mae["energy"] < 0.1 * np.std(
+        [a.get_potential_energy() / len(a) for a in unseen]
+    )
+    mixed = fit_mtp([*training[:20], *energies[20:]], **QUICK, steps=0)
+    assert mixed.report.train.mae["force"] == pytest.approx(measure_errors(mixed, training[:20]).mae["force"])
+
+
 def test_a_missing_stress_is_not_taken_for_zero(training):
     without = fit_mtp([relabelled(a, stress=None) for a in training], **QUICK, steps=0)
-    ignored = fit_mtp(training, **QUICK, steps=0, loss=Loss(stress=0))
+    ignored = fit_mtp(training, **QUICK | {"loss": Loss(stress=0)}, steps=0)
     np.testing.assert_allclose(without.linear, ignored.linear)
     assert "stress" not in without.report.train.mae
 
 
 def test_a_start_carries_its_radial_functions_over(fitted, training):
-    options = {"cutoff": 5.0, "steps": 0, "grades": None}
+    options = {"cutoff": 5.0, "loss": Loss(), "steps": 0, "grades": None}
     swapped = fit_mtp(training, 10, elements=["Cu", "Al"], start=fitted, **options)
     assert swapped.report.loss == pytest.approx(fitted.report.loss, rel=1e-3)
     wider = [*training, relabelled(training[0])]
@@ -150,7 +173,9 @@ def test_memory_does_not_grow_with_the_data(fitted, training):
     peaks = []
     for count in (500, 5000):
         tracemalloc.start()
-        fit_mtp(islice(cycle(training), count), level=10, cutoff=4.0, steps=0, grades=None, threads=1)
+        fit_mtp(
+            islice(cycle(training), count), level=10, cutoff=4.0, loss=Loss(), steps=0, grades=None, threads=1
+        )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 150 * 4500  # bytes of indices; one structure's own numbers take 500
@@ -169,7 +194,7 @@ def test_bad_data_is_refused_by_name(training):
         atoms.get_forces()
     for frames, message in (
         ([], "no structures"),
-        ([*good, relabelled(good[0], forces=None)], "Structure 10 .* no forces"),
+        ([*good, relabelled(good[0], energy=None)], "Structure 10 .* no energy"),
         ([*good, relabelled(good[0], energy=np.nan)], "Structure 10 .* finite"),
         (methods, "Structure 7 .* by vasp, but earlier ones by qe"),
         ([*good, overlapping], "Structure 10 has atoms 0 Å apart"),
@@ -207,7 +232,7 @@ def test_a_robust_fit_sets_a_few_wrong_labels_aside(training, alloys):
     unseen = alloys(30, seed=5)
 
     def error(frames, robust):
-        potential = fit_mtp(frames, **QUICK, steps=10, holdout=0, loss=Loss(robust=robust))
+        potential = fit_mtp(frames, **QUICK | {"loss": Loss(robust=robust)}, steps=10, holdout=0)
         return measure_errors(potential, unseen).mae["energy"]
 
     clean = error(training, 0)
@@ -225,7 +250,7 @@ def test_rounding_errors_of_symmetric_crystals_are_not_fitted(repeat):
         atoms.calc = EMT()
         atoms.get_stress()
         frames.append(atoms)
-    potential = fit_mtp(frames, 12, steps=2, holdout=0, grades=None)
+    potential = fit_mtp(frames, 12, 5.0, loss=Loss(), steps=2, holdout=0, grades=None)
     shaken = frames[0] * 2
     shaken.rattle(1e-4)
     same = [frames[0], frames[0] * 4, shaken]

@@ -79,7 +79,7 @@ def import_jobstore(
 def _as_dataset(frames: Iterable[Atoms], name: str, method: str | None, default: str) -> Imported:
     imported = import_frames(frames, method, default)
     if imported.labels:
-        imported.dataset = freeze_dataset(name, imported.labels)
+        imported.dataset = freeze_dataset(name, imported.labels, imported.weights)
     return imported
 
 

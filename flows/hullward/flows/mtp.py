@@ -10,9 +10,10 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io import jsonio
 from jobflow import Job, Maker, job
 
+from hullward.assyst.verify import quick
 from hullward.db import names, potentials, store
 from hullward.db.cache import cached
-from hullward.db.datasets import freeze_dataset
+from hullward.db.datasets import dataset_weights, freeze_dataset
 from hullward.db.exports import select_labels
 from hullward.db.imports import import_frames
 from hullward.engines.mtp import MTP
@@ -30,15 +31,20 @@ from hullward.mtp.settings import ERROR_UNITS, FitSettings
 from hullward.plots.report import Report, reporting
 from hullward.progress import log
 from hullward.schemas import Dataset, Model
+from hullward.schemas.models import Check, GroupErrors
 from hullward.settings import load_settings
 
 
 class FittedPotential(Output):
-    """A stored potential. `errors` holds those of `train` and of `test`, in eV and Å."""
+    """A stored potential. `errors` holds those of `train` and of `test`, in eV and Å.
+
+    `verdict` is that of the quick checks: "passed", "partly tested" or "failed".
+    """
 
     document = Model
     dataset: str
     errors: dict[str, dict[str, float]]
+    verdict: str | None = None
 
     @property
     def engine(self) -> MTP:
@@ -48,15 +54,28 @@ class FittedPotential(Output):
 
 @dataclass
 class MTPFitMaker(FitSettings, Maker):
-    """The settings are those of `hullward.mtp.fit_mtp`; `loss` holds the fields of `Loss` to change."""
+    """The settings are those of `hullward.mtp.fit_mtp`; `loss` holds the fields of `Loss` to set.
+
+    `checks` ends the fit with the quick checks, which a step towards another potential can do without.
+    """
 
     name: str = "mtp fit"
     elements: list[str] | None = None
     loss: dict[str, float] = field(default_factory=dict)
     grades: GradeMode | None = "atom"
+    wall: bool = True
+    checks: bool = True
 
     def __post_init__(self) -> None:
-        check_settings(self.level, self.cutoff, self.radial_size, self.holdout, self.steps, self.grades)
+        check_settings(
+            self.level,
+            self.cutoff,
+            self.radial_size,
+            self.holdout,
+            self.steps,
+            self.grades,
+            self.search_seconds,
+        )
         Loss(**self.loss)
 
     def make(
@@ -87,8 +106,10 @@ class MTPFitMaker(FitSettings, Maker):
             if isinstance(start, str)
             else start
         )
-        options: dict[str, Any] = asdict(self) | {"loss": Loss(**self.loss)}
-        del options["name"]
+        options: dict[str, Any] = asdict(self) | {
+            "loss": {key: float(value) for key, value in self.loss.items()}
+        }
+        del options["name"], options["checks"]
         computed = False
 
         def compute(model: Model) -> None:
@@ -102,16 +123,21 @@ class MTPFitMaker(FitSettings, Maker):
                 threads=load_settings().cores,
             )
             potentials.record_fit(model, potential)
+            if self.checks and self.wall:
+                engine = potentials.StoredMTP(arrays=model.arrays, called=model.id, max_grade=None)
+                rows = quick.quick_checks(engine, potentials.dataset_frames(dataset))
+                model.checks = [Check(**{key: row[key] for key in Check._fields_ordered}) for row in rows]
+                model.verdict = quick.verdict(rows)
             computed = True
 
         inputs = {
-            "loss": asdict(options["loss"]),
+            "checks": self.checks,
             "test": test,
             "start": first and first.physics()["potential"],
         }
-        failed = [potentials.failed_members(each) for each in (dataset, test) if each]
+        state = [potentials.dataset_state(each) for each in (dataset, test) if each]
         model = cached(
-            Model(kind=potentials.KIND, dataset=dataset, settings=options | inputs), compute, failed
+            Model(kind=potentials.KIND, dataset=dataset, settings=options | inputs), compute, state
         )
         if not computed:
             log.info("Potential: reusing the stored fit")
@@ -155,12 +181,18 @@ def _dataset(given: Any) -> str:
 
 def _imported(frames: Iterable[Atoms], method: str | None, name: str) -> str:
     def for_a_fit(atoms: Atoms) -> Atoms:
-        if lacking := {"energy", "forces"} - set(getattr(atoms.calc, "results", ())):
+        if "energy" not in getattr(atoms.calc, "results", ()):
             source = atoms.info.get("source", atoms.get_chemical_formula())
-            raise InputError(f"{source} has no {' or '.join(sorted(lacking))}, which a fit needs")
+            raise InputError(f"{source} has no energy, which a fit needs")
         return atoms
 
-    return freeze_dataset(name, import_frames(map(for_a_fit, frames), method, default=name).labels)
+    imported = import_frames(map(for_a_fit, frames), method, default=name)
+    if count := imported.lacking["forces"]:
+        first = imported.first_lacking["forces"]
+        log.warning(
+            "%d structures have no forces, and give only their energies. The first is %s", count, first
+        )
+    return freeze_dataset(name, imported.labels, imported.weights)
 
 
 def import_dataset(
@@ -172,8 +204,9 @@ def import_dataset(
 
 def stored_dataset(dataset: str | None, method: str | None, elements: Sequence[str] | None) -> str:
     """The stored labels of a data set or a method that hold only `elements`, frozen as they are now."""
+    weights = dataset_weights(names.resolve(Dataset, dataset)) if dataset else None
     labels = (label["_id"] for label in select_labels(method, dataset, elements or ()))
-    return freeze_dataset(f"{dataset or method} for a fit", labels)
+    return freeze_dataset(f"{dataset or method} for a fit", labels, weights)
 
 
 def add_potential(report: Report, model: str) -> dict[str, Any]:
@@ -195,6 +228,9 @@ def add_potential(report: Report, model: str) -> dict[str, Any]:
     report.figure(
         "parity", parity(potentials.load_parity(document), document["errors"]), "Predictions against labels"
     )
+    if groups := document.get("groups"):
+        about = "Errors by config_type and by composition, in eV/atom, eV/Å and eV/Å³"
+        report.table("errors.csv", groups, GroupErrors._fields_ordered, about)
     return {
         "id": document["_id"],
         "name": document["name"],
@@ -202,6 +238,8 @@ def add_potential(report: Report, model: str) -> dict[str, Any]:
         **document["fitted"],
         "errors": document["errors"],
         "settings": document["settings"],
+        **{key: document.get(key) for key in ("held_out", "verdict")},
+        **{key: document.get(key, []) for key in ("groups", "trials", "checks")},
     }
 
 
@@ -209,10 +247,35 @@ def export_potential(model: str, folder: Path) -> tuple[dict[str, Any], Report]:
     """Write a stored potential with its report. Returns the summary, and the report for its paths."""
     with reporting(folder, "mtp") as report:
         summary = add_potential(report, model)
-        report.page("potential.html", summary, units=ERROR_UNITS, titles=error_titles(summary))
+        report.page(
+            "potential.html",
+            summary,
+            units=ERROR_UNITS,
+            titles=error_titles(summary),
+            verdict=verdict_text(summary),
+        )
     return summary, report
 
 
 def error_titles(summary: dict[str, Any]) -> dict[str, str]:
     """What to call the parts of a summary's errors."""
-    return {"train": "Training set", "test": "Test set" if summary["settings"].get("test") else "Held out"}
+    held_out = f"Held out: {whole}" if (whole := summary["held_out"]) else "Held out"
+    return {"train": "Training set", "test": "Test set" if summary["settings"].get("test") else held_out}
+
+
+def verdict_text(summary: dict[str, Any]) -> str:
+    """The outcome of a potential's quick checks, in words."""
+    checks = summary["checks"]
+    if failed := [f"{check['name']}: {check['note']}" for check in checks if not check["passed"]]:
+        return (
+            f"NOT SAFE for molecular dynamics: {len(failed)} of {len(checks)} quick checks failed "
+            f"({'; '.join(failed[:3])}). Train it on hot and compressed structures too."
+        )
+    if not checks:
+        return "The quick checks were not run on this potential."
+    if summary["verdict"] != "passed":
+        return "Every pair of atoms repels at short range. There was no crystal to test dynamics on."
+    return (
+        f"All {len(checks)} quick checks passed: every pair of atoms repels when pushed together, and "
+        f"crystals of the training set hold in a short run at {quick.SCOPE.kelvin:,.0f} K."
+    )

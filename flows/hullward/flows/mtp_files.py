@@ -15,6 +15,7 @@ from hullward.engines.mtp import MTP, is_file
 from hullward.errors import InputError
 from hullward.io.keys import Keys
 from hullward.io.tables import write_table
+from hullward.mtp.settings import WEIGHT_KEY
 from hullward.output import output_file, output_folder
 from hullward.settings import load_settings
 
@@ -44,7 +45,10 @@ def stream_frames(
         if not elements:
             raise InputError(f"{path} numbers its species. Give their elements, in order")
         for number, atoms in enumerate(mtp.read_cfg(path, elements), 1):
-            atoms.info = {"source": f"{path}, structure {number}", "file": str(path.resolve())}
+            atoms.info = {
+                k: v for k, v in atoms.info.items() if k == "config_type" or WEIGHT_KEY.fullmatch(k)
+            }
+            atoms.info |= {"source": f"{path}, structure {number}", "file": str(path.resolve())}
             atoms.calc = atoms.calc if keys else None
             yield atoms
 
@@ -73,6 +77,18 @@ def convert_files(files: Sequence[Path], to: Path, elements: Sequence[str] | Non
     with output_file(to, files) as path:
         write_frames(path, (atoms for atoms, _ in frames), elements or ())
     return next(counter)
+
+
+def compare_files(potential: mtp.Potential, files: Sequence[Path]) -> Iterator[tuple[str, mtp.Estimate]]:
+    """Each later structure's source, and its energy above the first one's in eV/atom."""
+    first, *others = stream_frames(files, potential.elements, None)
+    if not others:
+        raise InputError("give at least two structures to compare")
+    for atoms in others:
+        if atoms.symbols.formula.reduce()[0] != first.symbols.formula.reduce()[0]:
+            raise InputError(f"{atoms.info['source']} has another composition than {first.info['source']}")
+        factors = 1 / len(atoms), -1 / len(first)
+        yield atoms.info["source"], mtp.energy_difference(potential, [atoms, first], factors)
 
 
 def grade_files(potential: mtp.Potential, files: Sequence[Path], out: Path) -> tuple[list[float], Path]:

@@ -18,6 +18,7 @@ from hullward.db.import_methods import IMPORT, Methods
 from hullward.db.structures import origin_document, structure_document, structure_id
 from hullward.errors import InputError
 from hullward.io.keys import is_label
+from hullward.mtp.settings import WEIGHT_KEY, frame_weights
 from hullward.progress import log, progress
 from hullward.schemas import Label, Origin, Structure, content_id
 
@@ -39,6 +40,8 @@ class Imported:
     methods: list[str] = field(default_factory=list)
     new_labels: int = 0
     replaced: int = 0
+    # The weights of energy, forces and stress that the frames give their labels, unless all are 1.
+    weights: dict[str, list[float]] = field(default_factory=dict)
     # For forces and for stress: how many labels have none, and where the first is.
     lacking: Counter[str] = field(default_factory=Counter)
     first_lacking: dict[str, str] = field(default_factory=dict)
@@ -55,7 +58,8 @@ def import_frames(frames: Iterable[Atoms], name: str | None = None, default: str
     A label that is stored already keeps its id. One that the frames correct gets the status `replaced`:
     it leaves its method, and stays in the data sets that hold it.
     """
-    imported, methods, weights = Imported(), Methods(name, default), set[str]()
+    imported, methods, unknown = Imported(), Methods(name, default), set[str]()
+    weights = []
     # Until the last frame is checked, the others wait on disk.
     with tempfile.TemporaryFile() as waiting:
         for number, atoms in enumerate(progress(frames, "Reading", unit=" structures"), 1):
@@ -66,7 +70,10 @@ def import_frames(frames: Iterable[Atoms], name: str | None = None, default: str
             imported.structures.append(frame["structure"]["_id"])
             if "energy" in frame:
                 frame["method"] = methods.place(atoms.info, frame["geometries"], frame["energy"])
-                weights.update(key for key in atoms.info if "weight" in str(key).lower())
+                weights.append(_weights(atoms, source))
+                unknown.update(
+                    k for k in map(str, atoms.info) if "weight" in k.lower() and not WEIGHT_KEY.fullmatch(k)
+                )
                 for quantity in {"forces", "stress"} - frame.keys():
                     imported.lacking[quantity] += 1
                     imported.first_lacking.setdefault(quantity, source)
@@ -84,9 +91,23 @@ def import_frames(frames: Iterable[Atoms], name: str | None = None, default: str
     # Last, so that a killed import leaves no structure without a label.
     for ids in store.batches(corrected.difference(imported.labels)):
         imported.replaced += store.update(Label, {"_id": {"$in": ids}}, status="replaced")
-    if weights:
-        log.warning("%s is not kept: all labels count alike in a fit", ", ".join(sorted(weights)))
+    if unknown:
+        log.warning(
+            "%s is not kept: see the names of weights in docs/importing.md", ", ".join(sorted(unknown))
+        )
+    if any(each != (1, 1, 1) for each in weights):
+        copies = defaultdict(list)
+        for label, each in zip(imported.labels, weights, strict=True):
+            copies[label].append(each)
+        imported.weights = {label: np.mean(each, axis=0).tolist() for label, each in copies.items()}
     return imported
+
+
+def _weights(atoms: Atoms, source: str) -> tuple[float, float, float]:
+    try:
+        return frame_weights(atoms.info)
+    except InputError as error:
+        raise InputError(f"{source} cannot be used. {error}") from None
 
 
 def _frame(atoms: Atoms, source: str) -> Document:

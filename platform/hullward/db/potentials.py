@@ -1,7 +1,7 @@
 """Moment tensor potentials in the database, and the labelled structures that they are fitted to."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,18 @@ from ase import Atoms
 
 from hullward.db import names, store
 from hullward.db.calculations import labelled_atoms
-from hullward.db.datasets import dataset_members
+from hullward.db.datasets import dataset_members, dataset_weights
 from hullward.engines.mtp import MTP, is_file, one_source, read_for
 from hullward.errors import InputError
-from hullward.mtp import Potential
+from hullward.mtp import Errors, Potential
 from hullward.progress import log
-from hullward.schemas import Label, Method, Model
+from hullward.schemas import Label, Method, Model, Origin, content_id
+from hullward.schemas.models import GroupErrors, Trial
 
 KIND = "mtp"
 _PARITY = "parity_"
+_WEIGHTS = ("energy_weight", "forces_weight", "stress_weight")
+_MOST_GROUPS = 2000  # of one kind, so that a model's document stays small; those with the largest errors
 
 
 class UnknownPotential(InputError):
@@ -26,24 +29,41 @@ class UnknownPotential(InputError):
 
 
 def dataset_frames(dataset: str) -> Iterator[Atoms]:
-    """A data set's structures with their labels, streamed. Multiplicities become `info["weight"]`."""
-    ids, multiplicities = dataset_members(dataset)
+    """A data set's structures with their labels, weights and `config_type`, streamed."""
+    (ids, multiplicities), weights = dataset_members(dataset), dataset_weights(dataset)
     method_name = cache(lambda method: store.load(Method, method).name)
     failed = 0
     for batch in store.batches(zip(store.stream(Label, ids), multiplicities.tolist(), strict=True)):
         done = [(label, weight) for label, weight in batch if label["status"] != "failed"]
         failed += len(batch) - len(done)
+        kinds = _config_types(label for label, _ in done)
         for atoms, (label, weight) in zip(labelled_atoms(label for label, _ in done), done, strict=True):
             atoms.info |= {"weight": weight, "method": method_name(label["method"])}
+            atoms.info |= dict(zip(_WEIGHTS, weights.get(label["_id"], ()), strict=False))
+            if label["structure"] in kinds:
+                atoms.info["config_type"] = kinds[label["structure"]]
             yield atoms
     if failed:
         log.warning("Left out %d calculations of the data set that failed", failed)
 
 
-def failed_members(dataset: str) -> list[str]:
-    """The labels of a data set that `dataset_frames` leaves out. A later attempt may supply them."""
-    labels = store.stream(Label, dataset_members(dataset)[0], ["status"])
-    return [label["_id"] for label in labels if label["status"] == "failed"]
+def _config_types(labels: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """By structure, the `config_type` that its file gave it; of several, the first in the alphabet."""
+    query = {"structure": {"$in": [label["structure"] for label in labels]}}
+    origins = store.collection(Origin).find(query | {"details.config_type": {"$exists": True}})
+    return dict(sorted(((o["structure"], o["details"]["config_type"]) for o in origins), reverse=True))
+
+
+def dataset_state(dataset: str) -> list[str]:
+    """What `dataset_frames` depends on, although the data set is frozen.
+
+    These are its failed labels, which a later attempt may supply, and digests of its `config_type`s.
+    """
+    state = []
+    for batch in store.batches(store.stream(Label, dataset_members(dataset)[0], ["status", "structure"])):
+        state += [label["_id"] for label in batch if label["status"] == "failed"]
+        state += [content_id(kinds)] if (kinds := _config_types(batch)) else []
+    return state
 
 
 def record_fit(model: Model, potential: Potential) -> None:
@@ -64,9 +84,20 @@ def record_fit(model: Model, potential: Potential) -> None:
         "n_coefficients": potential.n_coefficients,
         "loss": report.loss,
         "steps": report.steps,
+        "weights": asdict(report.weights),
     }
+    model.held_out = report.held_out
+    model.groups = [group for part, errors in parts.items() for group in _groups(part, errors)]
+    model.trials = [Trial(**trial._asdict() | {"loss": asdict(trial.loss)}) for trial in report.trials]
     model.errors = {part: errors.summary() for part, errors in parts.items()}
     model.arrays = store.save_arrays(arrays)
+
+
+def _groups(part: str, errors: Errors) -> Iterator[GroupErrors]:
+    for by, groups in {"config_type": errors.by_config_type, "composition": errors.by_composition}.items():
+        worst = sorted(groups.items(), key=lambda group: -group[1].rmse.get("energy", 0))
+        for name, group in worst[:_MOST_GROUPS]:
+            yield GroupErrors(part=part, by=by, name=name, **group.summary())
 
 
 def potential_names() -> dict[str, list[str]]:

@@ -51,7 +51,7 @@ def _digest(potential: "mtp.Potential", grades: bool) -> str:
     """A hash of the coefficients, the same for a stored potential and for its exported file."""
     digest = hashlib.sha256()
     for name, array in sorted(potential.to_arrays().items()):
-        if grades or not name.startswith("active_"):
+        if name != "error_factor" and (grades or not name.startswith("active_")):
             text = array.dtype.kind == "U"
             digest.update(f"{name}{array.shape}".encode())
             digest.update(repr(array.tolist()).encode() if text else array.astype("<f8").tobytes())

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from hullward.mtp.grades import grade, select, with_active_set
     from hullward.mtp.potential import Potential, Prediction
     from hullward.mtp.relaxation import Relaxation, evaluate_cells, relax
+    from hullward.mtp.uncertainty import Estimate, energy_difference
 
 __all__ = [
     "Basis",
     "Errors",
+    "Estimate",
     "ExtrapolationError",
     "FitError",
     "FitReport",
@@ -28,6 +30,7 @@ __all__ = [
     "Potential",
     "Prediction",
     "Relaxation",
+    "energy_difference",
     "evaluate_cells",
     "fit_mtp",
     "generate_basis",
@@ -64,4 +67,6 @@ __getattr__ = on_first_use(
     Prediction="potential",
     Relaxation="relaxation",
     relax="relaxation",
+    Estimate="uncertainty",
+    energy_difference="uncertainty",
 )

@@ -78,6 +78,7 @@ class Potential:
         species_energies: (n_species,) in eV.
         linear: (n_functions,) in eV.
         active_set: needed for extrapolation grades.
+        error_factor: (n, n) for n species and functions; needed for the uncertainty of an energy difference.
         report: the errors, on a potential that comes straight from a fit.
     """
 
@@ -90,6 +91,7 @@ class Potential:
     linear: np.ndarray
     scaling: float = 1.0
     active_set: ActiveSet | None = None
+    error_factor: np.ndarray | None = None
     report: "FitReport | None" = None
 
     def __post_init__(self) -> None:
@@ -171,7 +173,7 @@ class Potential:
         if self.active_set:
             fields = self.active_set._asdict().items()
             arrays |= {f"active_{name}": np.asarray(value) for name, value in fields if value is not None}
-        return arrays
+        return arrays if self.error_factor is None else arrays | {"error_factor": self.error_factor}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Potential":
@@ -183,7 +185,7 @@ class Potential:
         active = ActiveSet(**fields) if fields else None
         stored = {name: value(name) for name in _STORED}
         stored["elements"] = tuple(arrays["elements"].tolist())
-        return cls(basis=basis, active_set=active, **stored)
+        return cls(basis=basis, active_set=active, error_factor=arrays.get("error_factor"), **stored)
 
 
 _STORED = ("elements", "min_dist", "cutoff", "radial", "species_energies", "linear", "scaling")

@@ -1,6 +1,6 @@
 """`hullward mtp`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +8,13 @@ import click
 
 from hullward.cli.key_options import key_options
 from hullward.cli.options import ListCommand, out_folder, settings_options, submittable, writes
-from hullward.mtp.settings import ERROR_UNITS, FitSettings
+from hullward.mtp.settings import CHOSEN, ERROR_UNITS, FitSettings
 
 if TYPE_CHECKING:
     from hullward.io.keys import Keys
 
 _LOSS = ("energy", "force", "stress", "size_power", "ridge", "robust")
+_MOST_GROUPS = 8
 
 
 def _species(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> list[str] | None:
@@ -56,11 +57,27 @@ def _print_errors(parts: Mapping[str, Mapping[str, float]]) -> None:
                 click.echo(f"  {name:6}  MAE {mae:8.2f}  RMSE {rmse:8.2f}  {unit}")
 
 
+def _print_groups(title: str, groups: Sequence[Mapping[str, Any]]) -> None:
+    """Those with the largest errors in the energy, if there is more than one."""
+    if len(groups) > 1:
+        click.echo(f"{title + ', the worst first':46}{'Structures':>11}{'meV/atom':>10}{'meV/Å':>8}  (MAE)")
+        for group in sorted(groups, key=lambda group: -group.get("energy_mae", 0))[:_MOST_GROUPS]:
+            energy, force = (
+                f"{1000 * group[k]:.1f}" if k in group else "" for k in ("energy_mae", "force_mae")
+            )
+            click.echo(f"  {group['name']:44}{group['n_structures']:11,}{energy:>10}{force:>8}")
+
+
 def _export(model: str, out: Path) -> None:
-    from hullward.flows.mtp import error_titles, export_potential
+    from hullward.flows.mtp import error_titles, export_potential, verdict_text
 
     summary, report = export_potential(model, out)
     _print_errors({error_titles(summary)[part]: errors for part, errors in summary["errors"].items()})
+    part = "test" if "test" in summary["errors"] else "train"
+    for by in ("config_type", "composition"):
+        groups = [group for group in summary["groups"] if (group["part"], group["by"]) == (part, by)]
+        _print_groups(f"{'Unseen' if part == 'test' else 'Training set'} by {by}", groups)
+    click.echo(f"Level {summary['level']}, cutoff {summary['cutoff']:g} Å. {verdict_text(summary)}")
     click.echo(f"Potential {summary['name'] or summary['id']}: {report.path('potential.mtp')}")
     click.echo(f"Species in order: {' '.join(summary['elements'])}. LAMMPS lines: {report.path('lammps.in')}")
     click.echo(f"Report: {report.path()}")
@@ -73,16 +90,12 @@ def _export(model: str, out: Path) -> None:
     "--method", metavar="NAME", help="Fit to this method's stored labels; with FILE, what computed it."
 )
 @settings_options(FitSettings)
-@click.option("--energy-weight", "energy", type=float, default=1.0, show_default=True)
-@click.option("--force-weight", "force", type=float, default=0.01, show_default=True)
-@click.option("--stress-weight", "stress", type=float, default=0.001, show_default=True)
+@click.option("--energy-weight", "energy", type=float, help="With it, the other weights default to MLIP's.")
+@click.option("--force-weight", "force", type=float, help="For an energy weight of 1." + CHOSEN)
+@click.option("--stress-weight", "stress", type=float, help="The same." + CHOSEN)
 @click.option("--size-power", type=float, default=1.0, show_default=True, help="MLIP's weight_scaling.")
-@click.option(
-    "--robust", type=float, default=0.0, help="Halve the weight at this many times the median misfit."
-)
-@click.option(
-    "--ridge", type=float, default=1e-12, show_default=True, help="Shrinks the linear coefficients."
-)
+@click.option("--robust", type=float, help="Halve the weight at this many times the median misfit." + CHOSEN)
+@click.option("--ridge", type=float, help="Shrinks the linear coefficients." + CHOSEN)
 @click.option(
     "--test", type=click.Path(path_type=Path), metavar="FILE", help="Report errors on these structures."
 )
@@ -111,7 +124,8 @@ def fit(
     from hullward.flows.mtp import MTPFitMaker, import_dataset, stored_dataset
     from hullward.flows.run import run_flow
 
-    loss, elements = {key: settings.pop(key) for key in _LOSS}, settings["elements"]
+    loss = {key: value for key in _LOSS if (value := settings.pop(key)) is not None}
+    elements = settings["elements"]
     maker = MTPFitMaker(loss=loss, grades=None if grades == "none" else grades, **settings)
     first: Any = start and choose_engine("mtp", start, options={"order": elements}).engine()
     train = (
@@ -154,7 +168,21 @@ def errors(potential: str, files: tuple[Path, ...], elements: list[str] | None, 
     from hullward.mtp import measure_errors
 
     model = load_potential(potential, elements)
-    _print_errors({"Errors": measure_errors(model, stream_frames(files, model.elements, keys)).summary()})
+    found = measure_errors(model, stream_frames(files, model.elements, keys))
+    _print_errors({"Errors": found.summary()})
+    for by, groups in {"config_type": found.by_config_type, "composition": found.by_composition}.items():
+        _print_groups(f"By {by}", [{"name": name, **group.summary()} for name, group in groups.items()])
+
+
+@command.command("compare")
+@click.argument("name")
+@_files
+def compare(name: str, files: tuple[Path, ...]) -> None:
+    """Give structures' energies above the first one's, with their uncertainties."""
+    from hullward.flows.mtp_files import compare_files, load_potential
+
+    for source, (value, error) in compare_files(load_potential(name), files):
+        click.echo(f"{1000 * value:10.2f} ± {1000 * error:.2f} meV/atom  {source}")
 
 
 @_subcommand("grade")

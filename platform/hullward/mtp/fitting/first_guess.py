@@ -32,26 +32,35 @@ class Survey(NamedTuple):
 
 def survey(data: LabelledSet, indices: np.ndarray, elements: tuple[str, ...], reach: float) -> Survey:
     """Looks at the structures `indices`, and at pairs up to `reach` Å apart."""
-    n, done = len(elements), 0
+    n = len(elements)
     closest, normal, right = np.full(n * n, np.inf), np.zeros((n, n)), np.zeros(n)
-    bins, counts = np.arange(0, reach + 0.01, 0.01), 0
+    bins = np.arange(0, reach + 0.01, 0.01)
+    counts = np.zeros(len(bins) - 1)
     for batch in data.batches(indices):
         cells, species = batch.cells, batch.cells.species(elements)
         first, second, vectors = pairs_within(cells, reach)
         lengths, nearest = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), np.full(len(species), np.inf)
         np.minimum.at(nearest, first, lengths)
         if nearest.min() < _OVERLAP:
-            culprit = indices[done + np.searchsorted(cells.starts, nearest.argmin(), side="right") - 1]
+            culprit = batch.indices[np.searchsorted(cells.starts, nearest.argmin(), side="right") - 1]
             raise InputError(f"Structure {culprit} has atoms {nearest.min():.3g} Å apart. Remove it.")
         np.minimum.at(closest, species[first] * n + species[second], lengths)
-        counts, done = counts + np.histogram(nearest, bins)[0], done + len(cells.sizes)
-        fractions = cells.sum(np.eye(n)[species]) / cells.sizes[:, None]
+        counts += np.histogram(nearest, bins)[0]
+        fractions = cells.sum(np.eye(n)[species]) * (np.isfinite(batch.energies) / cells.sizes)[:, None]
         normal += fractions.T @ fractions
-        right += fractions.T @ (batch.energies / cells.sizes)
+        right += fractions.T @ np.nan_to_num(batch.energies / cells.sizes)
+    if missing := [symbol for symbol, seen in zip(elements, normal.diagonal(), strict=True) if not seen]:
+        raise InputError(f"No structure with {missing[0]} has an energy with a weight above 0. Give one.")
     if closest.min() >= reach:
         raise InputError(f"No two atoms are within the cutoff of {reach:g} Å. Raise it.")
     spacing = float(bins[np.searchsorted(np.cumsum(counts), np.sum(counts) / 2)])
     return Survey(elements, closest.reshape(n, n), spacing, np.linalg.lstsq(normal, right)[0])
+
+
+def free_coefficients(n_species: int, level: int, radial_size: int) -> int:
+    """How many numbers a fit determines."""
+    basis = with_pair_term(generate_basis(level))
+    return len(basis) + n_species + n_species**2 * basis.n_radial * radial_size
 
 
 def first_guess(

@@ -5,8 +5,8 @@ grows fourfold, with a quarter of the steps, until it is the whole set. A large 
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,53 +17,62 @@ from hullward.errors import InputError
 from hullward.mtp.accuracy import FitReport, errors_on
 from hullward.mtp.basis import generate_basis
 from hullward.mtp.fitting.checkpoint import Progress, load_checkpoint, save_checkpoint
-from hullward.mtp.fitting.core import Core
-from hullward.mtp.fitting.first_guess import first_guess, survey
+from hullward.mtp.fitting.first_guess import first_guess, free_coefficients, survey
 from hullward.mtp.fitting.labelled import LabelledSet
 from hullward.mtp.fitting.least_squares import Iterate, Loss, Problem
+from hullward.mtp.fitting.splits import hold_out
+from hullward.mtp.fitting.tuning import Search
 from hullward.mtp.grades import build_active_set, check_mode
 from hullward.mtp.potential import GradeMode, Potential, check_elements
+from hullward.mtp.settings import FitSettings
+from hullward.mtp.uncertainty import calibration
 from hullward.progress import log, progress
 from hullward.threads import thread_count
 
 MAX_CUTOFF, MAX_RADIAL_SIZE, MAX_COEFFICIENTS = 20.0, 32, 20_000
-_MAX_HELD_OUT, _MOST_LONE = 5000, 200
 _FIRST_SAMPLE, _ATOMS_PER_COEFFICIENT, _GROWTH = 2500, 8, 4
 _PATIENCE = 3
 _MOST_REPAIRS, _REPAIR_STEPS, _MOST_HOSTS = 6, 3, 100
-_FIRST_REWEIGHTINGS = 4  # Outliers hide in a plain fit, which they have pulled their way.
+_SURVEYED = 6.0  # Å, while the cutoff is open
+_FOR_UNCERTAINTY = 6000  # atoms
 
 
 def fit_mtp(
     frames: Iterable[Atoms],
-    level: int = 16,
-    cutoff: float = 5.0,
+    level: int | None = None,
+    cutoff: float | None = None,
     *,
     elements: Sequence[str] | None = None,
-    loss: Loss | None = None,
-    radial_size: int = 8,
+    loss: Loss | Mapping[str, float] | None = None,
+    radial_size: int = FitSettings.radial_size,
+    search_seconds: float = FitSettings.search_seconds,
     test: Iterable[Atoms] | None = None,
-    holdout: float = 0.1,
+    holdout: float = FitSettings.holdout,
     start: Potential | None = None,
-    steps: int = 60,
-    tolerance: float = 1e-3,
+    steps: int = FitSettings.steps,
+    tolerance: float = FitSettings.tolerance,
     grades: GradeMode | None = "atom",
     wall: bool = True,
     checkpoint: str | Path | None = None,
     threads: int | None = None,
 ) -> Potential:
-    """Fits a potential. Its `report` holds the errors.
+    """Fits a potential that repels at short range. Its `report` holds the errors and what was chosen.
+
+    The level, the cutoff and the loss are chosen by cross-validation, unless they are given.
 
     Args:
-        frames: read once. Each has an energy and forces, and perhaps a stress. `info["weight"]` multiplies a
-            frame's share of the loss, and `info["method"]`, where present, must be the same for all.
+        frames: read once. Each has an energy, and perhaps forces and a stress. `info["weight"]` multiplies a
+            frame's share of the loss (see `frame_weights`), `info["config_type"]` groups the errors, and
+            `info["method"]`, where present, must be the same for all.
         level: even, from 2 to 26.
         cutoff: in Å.
         elements: the order of the species. By default alphabetical.
-        loss: the weights. By default MLIP's.
-        radial_size: Chebyshev polynomials per radial function.
-        test: frames to report errors on. Without them, the fraction `holdout` of `frames` (5,000 at most) is
-            kept out, measured, and then put back for a last refit.
+        loss: a whole `Loss`, or some of its fields by name. With `energy`, the other weights are MLIP's.
+        radial_size: free coefficients per radial function.
+        search_seconds: the work that choosing may take, in seconds of a typical core. It is counted, not
+            timed. The final fit comes on top, in proportion to the data.
+        test: frames to report errors on. Without them, whole compositions or trajectories with at least the
+            fraction `holdout` of `frames` are kept out, measured, and then put back for a last refit.
         start: a potential to take the first radial functions from, of any level, cutoff and elements.
         steps: the most steps on the first sample. With 0, the radial functions stay as they are.
         tolerance: a stage ends once steps lower the loss by less than this fraction each.
@@ -72,50 +81,59 @@ def fit_mtp(
         checkpoint: a file that is written after each step, resumed from if it exists, and removed at the end.
         threads: by default NUMBA_NUM_THREADS, else OMP_NUM_THREADS, else every core.
     """
-    check_settings(level, cutoff, radial_size, holdout, steps, grades)
-    loss, threads, checkpoint = (
-        loss or Loss(),
-        thread_count(threads),
-        Path(checkpoint) if checkpoint else None,
-    )
+    check_settings(level, cutoff, radial_size, holdout, steps, grades, search_seconds)
+    fixed = asdict(loss) if isinstance(loss, Loss) else dict(loss or {})
+    threads, checkpoint = thread_count(threads), Path(checkpoint) if checkpoint else None
     with LabelledSet() as data, threadpool_limits(1):
         given = data.extend(progress(frames, "Reading structures"))
         elements = _elements(data, elements)
-        found = survey(data, given, elements, cutoff)
-        guess, core = first_guess(found, level, cutoff, radial_size, start, wall)
-        count = _free_coefficients(guess, core)
-        if count > MAX_COEFFICIENTS:
+        if (count := free_coefficients(len(elements), level or 12, radial_size)) > MAX_COEFFICIENTS:
             raise InputError(
                 f"The potential would have {count:,} coefficients, and the limit is "
                 f"{MAX_COEFFICIENTS:,}. Lower the level, or use fewer elements."
             )
-        if test is None:
-            train, unseen = _hold_out(data, given, holdout)
-        else:
-            train, unseen = _hold_out(data, given, 0)[0], data.extend(test, "Test structure")
+        found = survey(data, given, elements, cutoff or _SURVEYED)
+        train, unseen, held_out = hold_out(data, given, holdout if test is None else 0)
+        if test is not None:
+            unseen = data.extend(test, "Test structure")
             if extra := set(data.elements) - set(elements):
                 raise InputError(
                     f"The test set holds {', '.join(sorted(extra))}, which the training set lacks."
                 )
 
-        problem = Problem(data, train, found.energies, core, loss, threads)
-        stages = _stages(problem, count, steps, warm=start is not None)
-        # The guess itself cannot serve, as its last digits depend on the processor.
+        search = Search(data, train, found, radial_size, wall, fixed, steps, search_seconds, threads)
+        choice = search.choose(level, cutoff, start)
+        guess, core = first_guess(found, choice.level, choice.cutoff, radial_size, choice.potential, wall)
+        problem = Problem(data, train, found.energies, core, choice.loss, threads)
+        count = free_coefficients(len(elements), choice.level, radial_size)
+        # A level that was chosen is the highest that pays, and so gets the few steps that it can afford.
+        most = steps if level else min(steps, choice.steps or steps)
+        stages = _stages(problem, count, most, warm=start is not None or not level)
+        # Neither the guess nor the chosen weights can serve, as their last digits depend on the processor.
         origin = radial_size, start and (start.elements, start.min_dist, start.cutoff, start.radial.tolist())
-        settings = (data.digest, len(train), elements, level, cutoff, loss, steps, tolerance, wall, origin)
+        settings = (data.digest, len(train), elements, *choice[:2], fixed, steps, tolerance, wall, origin)
         state = _run_stages(stages, Iterate(guess, np.inf), tolerance, checkpoint, _fingerprint(settings))
+
         problem, state = _made_safe(problem, state, stages[-1][1], tolerance)
-        before = problem.core.added_to(state.iterate.potential)
+        before, sample = (
+            problem.core.added_to(state.iterate.potential),
+            replace(problem, indices=data.sample(train, _FOR_UNCERTAINTY)),
+        )
         test_errors = errors_on(before, data, unseen, threads) if len(unseen) else None
+        scale, factor = calibration(sample, before, unseen)
         problem, last_steps = replace(problem, indices=np.append(train, unseen)), stages[-1][1] // _GROWTH
         if len(train) < len(given):
             *_, state = _stage(problem, last_steps, state._replace(losses=()), tolerance)
             problem, state = _made_safe(problem, state, last_steps, tolerance)
 
         potential = problem.core.added_to(state.iterate.potential)
-        report = FitReport(
-            errors_on(potential, data, given, threads), test_errors, state.iterate.loss, state.steps
-        )
+        errors = errors_on(potential, data, given, threads), test_errors
+        report = FitReport(*errors, state.iterate.loss, state.steps, choice.loss, held_out, search.trials)
+        if scale:
+            same = np.array_equal(potential.radial, before.radial)
+            potential = replace(
+                potential, error_factor=scale * (factor if same else sample.inverse_factor(potential))
+            )
         if grades:
             active = build_active_set(
                 potential, lambda: (b.cells for b in data.batches(given)), grades, threads
@@ -127,13 +145,25 @@ def fit_mtp(
 
 
 def check_settings(
-    level: int, cutoff: float, radial_size: int, holdout: float, steps: int, grades: GradeMode | None
+    level: int | None,
+    cutoff: float | None,
+    radial_size: int,
+    holdout: float,
+    steps: int,
+    grades: GradeMode | None,
+    search_seconds: float = 0.0,
 ) -> None:
-    generate_basis(level)
+    """Refuses settings of `fit_mtp` that are out of range."""
+    if level is not None:
+        generate_basis(level)
     if grades is not None:
         check_mode(grades)
     for valid, rule, value in (
-        (0 < cutoff <= MAX_CUTOFF, f"The cutoff must be above 0 and at most {MAX_CUTOFF:g} Å", cutoff),
+        (
+            cutoff is None or 0 < cutoff <= MAX_CUTOFF,
+            f"The cutoff must be above 0 and at most {MAX_CUTOFF:g} Å",
+            cutoff,
+        ),
         (
             radial_size in range(1, MAX_RADIAL_SIZE + 1),
             f"The radial size must be 1 to {MAX_RADIAL_SIZE}",
@@ -141,14 +171,10 @@ def check_settings(
         ),
         (0 <= holdout <= 0.5, "The held-out fraction must be from 0 to 0.5", holdout),
         (steps >= 0, "The number of steps must be 0 or more", steps),
+        (0 <= search_seconds < np.inf, "The seconds of the search must be 0 or more", search_seconds),
     ):
         if not valid:
             raise InputError(f"{rule}, not {value}.")
-
-
-def _free_coefficients(potential: Potential, core: Core) -> int:
-    radial = potential.radial.size // core.size * core.space.shape[3]
-    return int(potential.n_coefficients - potential.radial.size + radial)
 
 
 def _elements(data: LabelledSet, given: Sequence[str] | None) -> tuple[str, ...]:
@@ -164,22 +190,6 @@ def _elements(data: LabelledSet, given: Sequence[str] | None) -> tuple[str, ...]
     return elements
 
 
-def _hold_out(data: LabelledSet, indices: np.ndarray, fraction: float) -> tuple[np.ndarray, np.ndarray]:
-    """The training structures, shuffled so that any first few are a fair sample, and the held-out ones.
-
-    A few free atoms and dimers among other structures are in every sample, and are never held out.
-    """
-    lone = np.array(data.lone, dtype=bool)[indices]
-    if 0 < lone.sum() < min(len(lone), _MOST_LONE):
-        train, unseen = _hold_out(data, indices[~lone], fraction)
-        return np.concatenate([_hold_out(data, indices[lone], 0)[0], train]), unseen
-    keys = np.array(data.keys)[indices]
-    order = np.argsort(keys, kind="stable")
-    count = min(int(fraction * len(indices)), _MAX_HELD_OUT)
-    split = np.searchsorted(keys[order], keys[order[count]])
-    return indices[order[split:]], indices[order[:split]]
-
-
 def schedule(n_atoms: int, n_coefficients: int, steps: int, *, warm: bool = False) -> list[tuple[int, int]]:
     """The number of atoms in each ever larger sample, and the most steps on it."""
     first = max(_FIRST_SAMPLE, _ATOMS_PER_COEFFICIENT * n_coefficients)
@@ -192,10 +202,10 @@ def schedule(n_atoms: int, n_coefficients: int, steps: int, *, warm: bool = Fals
 
 
 def _stages(problem: Problem, n_coefficients: int, steps: int, *, warm: bool) -> list[tuple[Problem, int]]:
-    atoms = np.cumsum(np.array(problem.data.sizes)[problem.indices])
+    atoms = int(np.ceil(problem.data.evidence(problem.indices).sum())) + 1
     return [
-        (replace(problem, indices=problem.indices[: np.searchsorted(atoms, size) + 1]), most)
-        for size, most in schedule(int(atoms[-1]), n_coefficients, steps, warm=warm)
+        (replace(problem, indices=problem.data.sample(problem.indices, size)), most)
+        for size, most in schedule(atoms, n_coefficients, steps, warm=warm)
     ]
 
 
@@ -225,10 +235,7 @@ def _run_stages(
 def _stage(problem: Problem, steps: int, state: Progress, tolerance: float) -> Iterator[Progress]:
     """Yields the state at the start and after each step."""
     if not state.losses:
-        iterate = state.iterate
-        blank = problem.loss.robust and not iterate.potential.linear.any()
-        for _ in range(_FIRST_REWEIGHTINGS if blank else 1):
-            iterate = problem.reweighted(iterate.potential).solve_linear(iterate.potential)
+        iterate = problem.begin(state.iterate.potential)
         # A sample's last steps fit its own noise with little damping, which a larger set would not bear.
         iterate = iterate._replace(damping=max(state.iterate.damping, 1e-7))
         state = state._replace(iterate=iterate, losses=(iterate.loss,))

@@ -1,8 +1,11 @@
 """Labelled structures for a fit, kept in a temporary file so that memory does not grow with their number."""
 
 import hashlib
+import math
 import tempfile
+import zlib
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,9 +17,11 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from hullward.crystals.batches import Cells
 from hullward.errors import InputError
 from hullward.mtp.potential import BATCH_ATOMS
+from hullward.mtp.settings import frame_weights
 
 # A record is a header of doubles, then seven per atom: atomic number, position, force.
-_LATTICE, _PERIODIC, _ENERGY, _VIRIAL, _WEIGHT, _HEADER = slice(9), slice(9, 12), 12, slice(13, 19), 19, 20
+_LATTICE, _PERIODIC, _ENERGY, _VIRIAL, _WEIGHT = slice(9), slice(9, 12), 12, slice(13, 19), slice(19, 22)
+_HEADER = 22
 _VACUUM = 500.0  # Å³; caesium metal has 115 per atom
 
 
@@ -41,13 +46,18 @@ def stored_labels(atoms: Atoms) -> tuple[float | None, np.ndarray | None, np.nda
 
 
 class Batch(NamedTuple):
-    """Structures with energies (eV), stress × volume (n_cells, 6; NaN if absent), forces and weights."""
+    """Structures with energies (eV), stress × volume (n_cells, 6) and forces, each NaN where it is absent.
+
+    `weights` (n_cells, 3) are those of the energy, the forces and the stress, and `indices` say which
+    structures of their set these are.
+    """
 
     cells: Cells
     energies: np.ndarray
     virials: np.ndarray
     forces: np.ndarray
     weights: np.ndarray
+    indices: np.ndarray
 
     @property
     def labels(self) -> np.ndarray:
@@ -63,12 +73,20 @@ class LabelledSet:
         keys: a number in [0, 1) from each structure's geometry. Samples are drawn by it, so that they do not
             depend on the order of the frames, and copies of a structure stay together.
         lone: whether a structure is a free atom or a dimer, which no other can stand in for.
+        forced: whether it has forces.
+        kinds, compositions: its `config_type` and its reduced formula, as places in `kind_names` and
+            `formulas`.
+        series: a number that it shares with structures of the same atoms and `config_type`.
     """
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._offsets, self.sizes, self.keys = array("q", [0]), array("q"), array("d")
-        self.lone = array("b")
+        self.lone, self.forced = array("b"), array("b")
+        self.kinds, self.compositions, self.series = array("i"), array("i"), array("I")
+        self.kind_names: dict[str, int] = {}
+        self.formulas: dict[str, int] = {}
+        self._species: list[tuple[int, ...]] = []
         self._numbers: set[int] = set()
         self._digest = hashlib.sha256()
         self._method: object = None
@@ -96,12 +114,14 @@ class LabelledSet:
         self._file.seek(self._offsets[-1])
         for number, atoms in enumerate(frames):
             try:
-                record = self._record(atoms).tobytes()
+                values = self._record(atoms)
             except InputError as error:
                 name = atoms.info.get("structure", atoms.get_chemical_formula())
                 raise InputError(f"{role} {number} ({name}) cannot be used. {error}") from None
+            record = values.tobytes()
             self._file.write(record)
-            self._digest.update(record)
+            self._digest.update(record + self._classify(atoms))
+            self.forced.append(not math.isnan(values[-1]))
             self._offsets.append(self._offsets[-1] + len(record))
             self.sizes.append(len(atoms))
             self.lone.append(len(atoms) <= 2 and not (atoms.pbc.any() and atoms.cell.volume < _VACUUM))
@@ -110,15 +130,43 @@ class LabelledSet:
             self._numbers.update(atoms.numbers.tolist())
         return np.arange(first, len(self))
 
+    def _classify(self, atoms: Atoms) -> bytes:
+        """Notes the groups that a structure belongs to. Returns its `config_type`."""
+        kind, counts = str(atoms.info.get("config_type", "")), Counter(atoms.numbers.tolist())
+        unit = math.gcd(*counts.values())
+        parts = sorted((chemical_symbols[z], count // unit) for z, count in counts.items())
+        formula = "".join(f"{symbol}{count if count > 1 else ''}" for symbol, count in parts)
+        if formula not in self.formulas:
+            self._species.append(tuple(counts))
+        self.kinds.append(self.kind_names.setdefault(kind, len(self.kind_names)))
+        self.compositions.append(self.formulas.setdefault(formula, len(self.formulas)))
+        self.series.append(zlib.crc32(atoms.numbers.tobytes() + kind.encode()))
+        return kind.encode()
+
+    def species(self, index: int) -> tuple[int, ...]:
+        """The atomic numbers in one structure."""
+        return self._species[self.compositions[index]]
+
+    def evidence(self, indices: np.ndarray) -> np.ndarray:
+        """What each structure tells a fit, in atoms with forces: an energy alone is a third of one."""
+        return np.where(np.array(self.forced)[indices], np.array(self.sizes)[indices], 1 / 3)
+
+    def sample(self, indices: np.ndarray, atoms: float) -> np.ndarray:
+        """The first of `indices` that have so much `evidence`."""
+        return indices[: np.searchsorted(np.cumsum(self.evidence(indices)), atoms) + 1]
+
+    def lattices(self, indices: np.ndarray) -> np.ndarray:
+        """(n, 9) the cell vectors in Å."""
+        return np.concatenate([batch.cells.lattices.reshape(-1, 9) for batch in self.batches(indices)])
+
     def _record(self, atoms: Atoms) -> np.ndarray:
         cells = Cells.of([atoms])
         energy, forces, stress = stored_labels(atoms)
-        if energy is None or forces is None:
-            raise InputError(
-                f"It has no {'energy' if energy is None else 'forces'}, or was changed after labelling. "
-                "A fit needs an energy and forces on every structure."
-            )
-        if np.shape(forces) != (len(atoms), 3) or (stress is not None and stress.shape != (6,)):
+        if energy is None:
+            raise InputError("It has no energy, or was changed after labelling.")
+        if (forces is not None and np.shape(forces) != (len(atoms), 3)) or (
+            stress is not None and stress.shape != (6,)
+        ):
             raise InputError("It needs three force components per atom, and six or nine of stress.")
         method = atoms.info.get("method", self._method)
         if self._method is not None and method != self._method:
@@ -129,13 +177,17 @@ class LabelledSet:
         self._method = method
         record = np.zeros(_HEADER + 7 * len(atoms))
         record[_LATTICE], record[_PERIODIC] = cells.lattices.ravel(), atoms.pbc
-        record[_ENERGY], record[_WEIGHT] = energy, atoms.info.get("weight", 1)
-        record[_VIRIAL] = 0 if stress is None else stress * cells.volumes
-        record[_HEADER:] = np.column_stack([atoms.numbers, atoms.positions, forces]).ravel()
-        if not np.isfinite(record).all() or record[_WEIGHT] <= 0:
-            raise InputError("Its geometry and labels must be finite numbers, and its weight positive.")
-        if stress is None:
-            record[_VIRIAL] = np.nan
+        record[_WEIGHT], table = frame_weights(atoms.info), record[_HEADER:].reshape(-1, 7)
+        table[:, 0], table[:, 1:4] = atoms.numbers, atoms.positions
+        places = record[_ENERGY : _ENERGY + 1], table[:, 4:], record[_VIRIAL]
+        labels = energy, forces, None if stress is None else stress * cells.volumes
+        finite = np.isfinite(record).all()
+        for place, label, weight in zip(places, labels, record[_WEIGHT], strict=True):
+            # Files fill in zeros for a label that they lack, and give it no weight.
+            place[:] = label if label is not None and weight else np.nan
+            finite &= label is None or not weight or np.isfinite(place).all()
+        if not finite:
+            raise InputError("Its geometry and labels must be finite numbers.")
         return record
 
     def structures(self, indices: np.ndarray) -> Iterator[Atoms]:
@@ -157,13 +209,13 @@ class LabelledSet:
             # A structure's seven rows of energy and stress take the memory of about two atoms.
             count += self.sizes[index] + 2
             if count >= BATCH_ATOMS:
-                yield _batch(records)
+                yield _batch(records, indices[place + 1 - len(records) : place + 1])
                 records, count = [], 0
         if records:
-            yield _batch(records)
+            yield _batch(records, indices[-len(records) :])
 
 
-def _batch(records: list[np.ndarray]) -> Batch:
+def _batch(records: list[np.ndarray], indices: np.ndarray) -> Batch:
     headers = np.array([record[:_HEADER] for record in records])
     table = np.concatenate([record[_HEADER:] for record in records]).reshape(-1, 7)
     cells = Cells(
@@ -173,4 +225,4 @@ def _batch(records: list[np.ndarray]) -> Batch:
         headers[:, _PERIODIC].astype(bool),
         np.cumsum([0, *((len(record) - _HEADER) // 7 for record in records)]),
     )
-    return Batch(cells, headers[:, _ENERGY], headers[:, _VIRIAL], table[:, 4:], headers[:, _WEIGHT])
+    return Batch(cells, headers[:, _ENERGY], headers[:, _VIRIAL], table[:, 4:], headers[:, _WEIGHT], indices)

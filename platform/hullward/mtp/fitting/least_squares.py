@@ -7,7 +7,6 @@ they are summed over batches, so memory depends on the number of coefficients an
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,8 @@ from hullward.mtp.potential import BATCH_ATOMS, Potential
 from hullward.threads import threaded_map
 
 _MAX_REJECTIONS = 8
+_FIRST_REWEIGHTINGS = 4  # Outliers hide in a plain fit, which they have pulled their way.
+_COMPONENTS = np.array([1, 1, 1, 2, 2, 2])  # how often each of Voigt's occurs in the tensor
 _LEAST_MISFIT = 1e-6  # (1 meV/atom)²: labels that are met this well are no outliers
 _USUAL_ENERGY, _USUAL_FORCE = 0.001, 0.03  # eV/atom and eV/Å: errors whose loss is the unit of a penalty
 _ROUNDING = 1e-13  # of the largest column of the design matrix: a smaller one holds rounding errors only
@@ -63,18 +64,28 @@ class Loss:
     def row_weights(self, batch: Batch) -> np.ndarray:
         """In the order of the rows of `design_matrix`."""
         sizes = batch.cells.sizes
-        per_cell = batch.weights / sizes**self.size_power
-        stresses = self.stress * per_cell[:, None] * [1, 1, 1, 2, 2, 2]
-        weights = [self.energy * per_cell, stresses.ravel(), self.force * batch.weights.repeat(3 * sizes)]
+        energy, forces, stress = (batch.weights * self.factors(sizes)).T
+        weights = [energy, np.outer(stress, _COMPONENTS).ravel(), forces.repeat(3 * sizes)]
         return np.concatenate(weights) * ~np.isnan(batch.labels)
 
-    def misfits(self, potential: Potential, batch: Batch) -> np.ndarray:
-        """(n_cells,) each structure's term of the loss per atom, without its weight."""
-        cells, count = batch.cells, len(batch.energies)
-        errors = predictions(potential, cells) - batch.labels
-        owners = np.concatenate([np.arange(count).repeat(rows) for rows in (1, 6, 3 * cells.sizes)])
-        terms = np.bincount(owners, self.row_weights(batch) * np.nan_to_num(errors) ** 2)
-        return terms / batch.weights / cells.sizes
+    def factors(self, sizes: np.ndarray) -> np.ndarray:
+        """(n_cells, 3) what multiplies the `squared_errors` of structures of so many atoms."""
+        return [self.energy, self.force, self.stress] / sizes[:, None] ** (
+            self.size_power * np.array([1, 0, 1])
+        )
+
+    def misfits(self, squares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """(n_cells,) each structure's term of the loss per atom, without its own weights."""
+        return np.nansum(self.factors(sizes) * squares, axis=1) / sizes
+
+
+def squared_errors(potential: Potential, batch: Batch) -> np.ndarray:
+    """(n_cells, 3) ΔE², Σ |ΔF|² and Σ (V Δσ)² of each structure; NaN where it has no such label."""
+    count = len(batch.energies)
+    squares = (predictions(potential, batch.cells) - batch.labels) ** 2
+    energies, virials, forces = np.split(squares, [count, 7 * count])
+    forces = batch.cells.sum(forces.reshape(-1, 3).sum(axis=1))
+    return np.column_stack([energies, forces, virials.reshape(-1, 6) @ _COMPONENTS])
 
 
 def predictions(potential: Potential, cells: Cells) -> np.ndarray:
@@ -96,8 +107,8 @@ class Problem:
     """The loss on the structures `indices` of `data`.
 
     Its potentials lack the wall of `core`, which is taken off the labels instead. So is `reference`
-    (n_species,), a rough energy per atom, to save digits. `trust`
-    multiplies the weights of the structures, in the order of `indices`.
+    (n_species,), a rough energy per atom, to save digits. `trust` multiplies the weights of the structures,
+    in the order of `indices`.
     """
 
     data: LabelledSet
@@ -112,14 +123,40 @@ class Problem:
         """The least squares that stand for a robust loss near `potential`, once that has a linear part."""
         if not (self.loss.robust and potential.linear.any()):
             return self
-        each = partial(self.loss.misfits, self.core.added_to(potential))
+        whole = self.core.added_to(potential)
+
+        def each(batch: Batch) -> np.ndarray:
+            return self.loss.misfits(squared_errors(whole, batch), batch.cells.sizes)
+
         misfits = np.concatenate(list(threaded_map(each, self.data.batches(self.indices), self.threads)))
         knee = self.loss.robust * max(float(np.median(misfits)), _LEAST_MISFIT)
         return replace(self, trust=knee / (knee + misfits))
 
-    def solve_linear(self, potential: Potential) -> Iterate:
-        """The best species constants and linear coefficients for the radial functions of `potential`."""
-        gram, n_species = self._normal_equations(potential, radial=False), len(potential.elements)
+    def subset(self, chosen: np.ndarray) -> "Problem":
+        """The same on those of `indices` that the mask `chosen` marks."""
+        return replace(
+            self, indices=self.indices[chosen], trust=None if self.trust is None else self.trust[chosen]
+        )
+
+    def begin(self, potential: Potential) -> Iterate:
+        """The first iterate with the radial functions of `potential`."""
+        blank = self.loss.robust and not potential.linear.any()
+        for _ in range(_FIRST_REWEIGHTINGS if blank else 1):
+            iterate = self.reweighted(potential).solve_linear(potential)
+            potential = iterate.potential
+        return iterate
+
+    def inverse_factor(self, potential: Potential) -> np.ndarray:
+        """L⁻¹, where L Lᵀ is the matrix of the normal equations of the linear coefficients."""
+        lower = self._eliminate_linear(self.normal_equations(potential), potential)[0]
+        return linalg.solve_triangular(lower, np.eye(len(lower)), lower=True)
+
+    def solve_linear(self, potential: Potential, gram: np.ndarray | None = None) -> Iterate:
+        """The best species constants and linear coefficients for the radial functions of `potential`.
+
+        `gram` takes the place of its `normal_equations`.
+        """
+        gram, n_species = self.normal_equations(potential) if gram is None else gram, len(potential.elements)
         lower, reduced = self._eliminate_linear(gram, potential)
         solution = linalg.solve_triangular(lower, reduced[:, 0], trans="T", lower=True)
         fitted = replace(
@@ -155,7 +192,7 @@ class Problem:
 
     def _radial_model(self, potential: Potential) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         """The Gauss–Newton model of the projected loss: its value, curvatures, their directions, slopes."""
-        gram = self._normal_equations(potential, radial=True)
+        gram = self.normal_equations(potential, radial=True)
         lower, reduced = self._eliminate_linear(gram, potential)
         schur = gram[len(lower) :, len(lower) :] - reduced.T @ reduced
         loss = float(schur[-1, -1])
@@ -173,7 +210,7 @@ class Problem:
             potential.radial.shape[2], axis=0
         )
 
-    def _normal_equations(self, potential: Potential, *, radial: bool) -> np.ndarray:
+    def normal_equations(self, potential: Potential, *, radial: bool = False) -> np.ndarray:
         """AᵀWA per structure, with the core's penalties. A is the design matrix, and the labels after it."""
         model, spaces = potential.model, self._spaces(potential)
         first = len(potential.elements) + len(potential.linear)
