@@ -12,7 +12,7 @@ from ase.md.verlet import VelocityVerlet
 from ase.neighborlist import neighbor_list
 from public_data import DATA
 
-from hullward.mtp import MTPCalculator, fit_mtp
+from hullward.mtp import Loss, MTPCalculator, fit_mtp
 
 TRAIN = DATA / "dft/mlearn_Mo_train.extxyz.gz"
 STEP_FS, PICOSECONDS = 2, 100
@@ -43,6 +43,6 @@ def run(potential, name, lattice, temperatures):
 
 
 if __name__ == "__main__":
-    fitted = fit_mtp(ase.io.read(TRAIN, ":"), 16, 5.2, threads=1)
+    fitted = fit_mtp(ase.io.read(TRAIN, ":"), 16, 5.2, loss=Loss(), threads=1)
     run(fitted, "crystal", 3.17, [1000])
     run(fitted, "liquid", 3.25, [6000, 3500])

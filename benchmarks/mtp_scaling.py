@@ -10,13 +10,13 @@ in its last.
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward.mtp import Loss, Potential, fit_mtp, generate_basis
+from hullward.mtp.fitting.first_guess import first_guess, free_coefficients, survey
 from hullward.mtp.fitting.fit import schedule
 from hullward.mtp.fitting.labelled import LabelledSet
 from hullward.mtp.fitting.least_squares import Problem
@@ -54,7 +54,7 @@ def whole_fit(count):
         making[0] = time.process_time() - start
 
     start = time.process_time()
-    potential = fit_mtp(frames(), LEVEL, CUTOFF, steps=2, threads=1)
+    potential = fit_mtp(frames(), LEVEL, CUTOFF, loss=Loss(), steps=2, threads=1)
     seconds = time.process_time() - start - making[0]
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, potential
 
@@ -62,8 +62,11 @@ def whole_fit(count):
 def step_cost(potential):
     """Seconds per atom of one Levenberg–Marquardt step."""
     with LabelledSet() as data:
-        problem = Problem(data, data.extend(structures(600)), np.zeros(3), Loss(), 1)
-        first = problem.solve_linear(replace(potential, radial=potential.radial + 0.01))
+        indices = data.extend(structures(600))
+        found = survey(data, indices, potential.elements, CUTOFF)
+        guess, core = first_guess(found, LEVEL, CUTOFF, 8, None, wall=True)
+        problem = Problem(data, indices, found.energies, core, Loss(), 1)
+        first = problem.begin(guess)
         start = time.process_time()
         next(problem.descend(first))
         return (time.process_time() - start) / sum(data.sizes)
@@ -78,7 +81,7 @@ if __name__ == "__main__":
             flush=True,
         )
     per_atom = step_cost(potential)
-    stages = schedule(round(PAPER * SIZES @ SHARES), potential.n_coefficients, steps=60)
+    stages = schedule(round(PAPER * SIZES @ SHARES), free_coefficients(3, LEVEL, 8), steps=60)
     samples, passes = per_atom * sum(atoms * steps for atoms, steps in stages[:-1]), seconds * PAPER / count
     print(
         f"One step: {1000 * per_atom:.2f} ms per atom. Default stages (atoms, steps) for the paper: {stages}"

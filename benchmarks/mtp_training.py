@@ -15,7 +15,7 @@ import ase.io
 import numpy as np
 from public_data import DATA
 
-from hullward.mtp import fit_mtp, measure_errors, read_mtp, write_cfg
+from hullward.mtp import Loss, fit_mtp, measure_errors, read_mtp, write_cfg
 from hullward.programs import install
 
 
@@ -52,7 +52,7 @@ def main(level):
     train, test = (ase.io.read(DATA / f"dft/mlearn_Mo_{part}.extxyz.gz", ":") for part in ("train", "test"))
     fit_mtp(train[:2], 2, steps=1, threads=1)  # loads the compiled kernels
     start = time.process_time()
-    results = {"fit_mtp": (fit_mtp(train, level, 5.0, threads=1), time.process_time() - start)}
+    results = {"fit_mtp": (fit_mtp(train, level, 5.0, loss=Loss(), threads=1), time.process_time() - start)}
     results["mlp train"] = mlp_train(level, train)
     for name, (potential, seconds) in results.items():
         rmse = measure_errors(potential, test).rmse

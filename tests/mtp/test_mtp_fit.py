@@ -13,7 +13,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from hullward.crystals.random.filters import dimer
 from hullward.errors import InputError
 from hullward.mtp import FitError, Loss, fit_mtp, measure_errors, write_cfg
-from hullward.mtp.fitting import fit
+from hullward.mtp.fitting import core, fit
 
 QUICK = {"level": 6, "cutoff": 4.5, "loss": Loss(), "grades": None}
 
@@ -40,8 +40,10 @@ def test_beats_mlp_train_on_molybdenum(shared):
     assert errors.rmse["force"] < 0.275
 
 
-def test_the_loss_is_mlips(training, program, tmp_path):
-    potential = fit_mtp(training, **QUICK | {"loss": Loss(ridge=1e-14)}, steps=3, wall=False)
+def test_the_loss_is_mlips(training, program, tmp_path, monkeypatch):
+    # MLIP reports its loss after one step, so the fit must end at a minimum among all of MLIP's functions.
+    monkeypatch.setattr(core, "_EXTRA", [0])
+    potential = fit_mtp(training, **QUICK, steps=20, holdout=0, wall=False)
     potential.write(tmp_path / "pot.mtp")
     write_cfg(tmp_path / "train.cfg", training, potential.elements)
     options = "--iteration_limit=1", "--no_mindist_update=true", "--penalty_weight=0"
@@ -124,7 +126,8 @@ def test_a_missing_stress_is_not_taken_for_zero(training):
 
 
 def test_a_start_carries_its_radial_functions_over(fitted, training):
-    options = {"cutoff": 5.0, "loss": Loss(), "steps": 0, "grades": None}
+    options = {"cutoff": 5.0, "steps": 0, "grades": None}
+    options["loss"] = fitted.report.weights
     swapped = fit_mtp(training, 10, elements=["Cu", "Al"], start=fitted, **options)
     assert swapped.report.loss == pytest.approx(fitted.report.loss, rel=1e-3)
     wider = [*training, relabelled(training[0])]

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from ase import Atoms
 from pydantic import BaseModel, Field, model_validator
 
-from hullward.assyst.settings import Count, Parameters
+from hullward.assyst.settings import Count, Parameters, Weight
 from hullward.crystals.formulas import parse_element, parse_elements
 from hullward.crystals.random import generation
 from hullward.crystals.random.filters import GeometryFilter, hard_radii
@@ -20,6 +21,7 @@ from hullward.thermo.simplex import MAX_ELEMENTS
 from hullward.toml_files import validated
 
 MAX_CRYSTALS = 2_000_000
+_CHOSEN = ("level", "cutoff", "force_weight", "stress_weight", "robust")
 
 
 class Made(NamedTuple):
@@ -32,7 +34,20 @@ class Made(NamedTuple):
 
 
 class Recipe(BaseModel, Parameters, extra="forbid", allow_inf_nan=False, frozen=True):
-    """The parameters for some elements. `crystals` cuts the paper's recipe to so many random crystals."""
+    """The parameters for some elements. `crystals` cuts the paper's recipe to so many random crystals.
+
+    `left_open` names the settings of the fit that were not given. The final fit chooses them from the data,
+    and the fits on the way there have the values below.
+    """
+
+    level: Count = 16
+    cutoff: float = 6.0
+    # MLIP has 0.01 and 0.001. In small symmetric cells most forces vanish, and the stress is what is left.
+    force_weight: Weight = 0.03
+    stress_weight: Weight = 0.05
+    # Nobody has looked at these labels, and the most squeezed would otherwise take most of the loss.
+    robust: Weight = 4.0
+    left_open: list[str] = Field(default=[], exclude=True)
 
     elements: Annotated[list[str], Field(min_length=1, max_length=MAX_ELEMENTS)]
     max_each: dict[str, Count] = {}
@@ -50,12 +65,12 @@ class Recipe(BaseModel, Parameters, extra="forbid", allow_inf_nan=False, frozen=
             if strangers := sorted(given[name].keys() - symbols):
                 raise InputError(f"{name} names {', '.join(strangers)}, which is not among the elements")
         given["radii"] = hard_radii(symbols, given["radii"])
+        given["left_open"] = [name for name in _CHOSEN if name not in given]
         return validated(cls, {"elements": symbols, **given}, "the settings")
 
     @model_validator(mode="after")
     def _can_be_fitted(self) -> Self:
         check_settings(self.level, self.cutoff, self.radial_size, holdout=0.0, steps=0, grades=None)
-        Loss(**self.fit_settings["loss"])
         if self.n_spg > generation.MAX_REPEATS:
             raise ValueError(f"n_spg can be at most {generation.MAX_REPEATS:,}")
         if self.cutoff <= 2.5 * max(self.radii.values(), default=0):
@@ -64,9 +79,20 @@ class Recipe(BaseModel, Parameters, extra="forbid", allow_inf_nan=False, frozen=
 
     @property
     def fit_settings(self) -> dict[str, Any]:
-        """The settings of the final fit, as `MTPFitMaker` takes them."""
-        loss = {"force": self.force_weight, "stress": self.stress_weight, "robust": self.robust}
+        """The settings of a fit with nothing to choose, as `MTPFitMaker` takes them."""
+        loss = asdict(Loss(force=self.force_weight, stress=self.stress_weight, robust=self.robust))
         return {"level": self.level, "cutoff": self.cutoff, "radial_size": self.radial_size, "loss": loss}
+
+    @property
+    def final_settings(self) -> dict[str, Any]:
+        """The same for the final fit: only those that were given."""
+        given = {
+            name.removesuffix("_weight"): getattr(self, name)
+            for name in _CHOSEN
+            if name not in self.left_open
+        }
+        form = {name: given.pop(name, None) for name in ("level", "cutoff")}
+        return form | {"radial_size": self.radial_size, "loss": given}
 
     @property
     def geometry(self) -> GeometryFilter:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from hullward.mtp.settings import FitSettings
+from hullward.mtp.settings import CHOSEN, FitSettings
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,12 @@ class Parameters:
         None, "In eV/atom above the free atoms.  [default: from the dimer curves]"
     )
 
-    level: Count = _option(FitSettings.level, "Of the potential.")
-    cutoff: float = _option(6.0, "In Å.")
-    radial_size: Count = _option(FitSettings.radial_size, "Polynomials per radial function.")
-    # MLIP has 0.01 and 0.001. In small symmetric cells most forces vanish, and the stress is what is left.
-    force_weight: Weight = _option(0.03, "In the fit's loss.")
-    stress_weight: Weight = _option(0.05, "In the fit's loss.")
-    # Nobody has looked at these labels, and the most squeezed would otherwise take most of the loss.
-    robust: Weight = _option(4.0, "Of the loss; 0 is plain least squares.")
+    level: Count | None = _option(None, "Of the potential." + CHOSEN)
+    cutoff: float | None = _option(None, "In Å." + CHOSEN)
+    radial_size: Count = _option(FitSettings.radial_size, "Free coefficients per radial function.")
+    force_weight: Weight | None = _option(None, "In the fit's loss." + CHOSEN)
+    stress_weight: Weight | None = _option(None, "In the fit's loss." + CHOSEN)
+    robust: Weight | None = _option(None, "Of the loss; 0 is plain least squares." + CHOSEN)
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ def fit(
     loss = {key: value for key in _LOSS if (value := settings.pop(key)) is not None}
     elements = settings["elements"]
     maker = MTPFitMaker(loss=loss, grades=None if grades == "none" else grades, **settings)
-    first: Any = start and choose_engine("mtp", start, options={"order": elements}).engine()
+    first: Any = start and choose_engine("mtp", start, options={"order": elements or []}).engine()
     train = (
         import_dataset(files, elements, method, keys) if files else stored_dataset(dataset, method, elements)
     )

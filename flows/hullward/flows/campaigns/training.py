@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -34,12 +33,13 @@ def frozen_run(run: Run) -> dict[str, Any]:
     """What a campaign keeps of a run."""
     engine = {"engine": run.engine.spec, "title": run.engine.title, "is_dft": run.engine.is_dft}
     batches = list(first_batches(run.recipe))
-    return {"recipe": run.recipe.model_dump(), **engine, "method": run.method, "batches": batches}
+    recipe = run.recipe.model_dump() | {"left_open": run.recipe.left_open}
+    return {"recipe": recipe, **engine, "method": run.method, "batches": batches}
 
 
 def final_fit(run: Run, training: TrainingSet) -> str:
     """The id of the potential that the recipe asks for, fitted to a whole training set."""
-    return MTPFitMaker(**run.recipe.fit_settings).fit(training.dataset)
+    return MTPFitMaker(**run.recipe.final_settings).fit(training.dataset)
 
 
 class Training(Loop):
@@ -89,13 +89,13 @@ class Training(Loop):
 
         if size:
             previous = earlier[-1].get("model") if earlier else None
-            maker = replace(
-                MTPFitMaker(**recipe.fit_settings), level=level, steps=_STEPS * (1 if previous else 3)
-            )
+            steps = _STEPS * (1 if previous else 3)
+            maker = MTPFitMaker(**recipe.fit_settings | {"level": level}, steps=steps, checks=False)
             dataset = freeze_dataset(f"{run.name} round", weighted_labels(training))
             model = maker.fit(dataset, start=previous)
         else:
-            level, model = recipe.level, final_fit(run, run.of_rounds(taken))
+            model = final_fit(run, run.of_rounds(taken))
+            level = store.load(Model, model).fitted["level"]
         if name := self.frozen.get("model_name"):
             names.assign(Model, name, model)
         chosen = selection.guided(wanted, stored_potential(model), training, run.limits) if wanted else []

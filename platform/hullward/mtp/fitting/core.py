@@ -96,7 +96,9 @@ class Core:
         edges = np.minimum(closest, max(0.65 * cutoff, min_dist))
         fixed = min_dist, innermost, cutoff
         bends = [_straightened(functions, extra, edges.max(), *fixed)[0] for extra in _EXTRA]
-        extra = next(extra for extra, bend in zip(_EXTRA, bends, strict=True) if bend <= _NEARLY * bends[-1])
+        extra: int = next(
+            extra for extra, bend in zip(_EXTRA, bends, strict=True) if bend <= _NEARLY * bends[-1]
+        )
         radii = covalent_radii[[atomic_numbers[symbol] for symbol in elements]]
         feet = np.minimum(_FOOT * edges, 0.8 * (radii + radii[:, None])).clip(min=1.1 * innermost)
         spaces = [_straightened(functions, extra, edge, *fixed)[1] for edge in edges.flat]

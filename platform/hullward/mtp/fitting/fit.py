@@ -121,7 +121,10 @@ def fit_mtp(
         )
         test_errors = errors_on(before, data, unseen, threads) if len(unseen) else None
         scale, factor = calibration(sample, before, unseen)
-        problem, last_steps = replace(problem, indices=np.append(train, unseen)), stages[-1][1] // _GROWTH
+        problem, last_steps = (
+            replace(problem, indices=np.append(train, unseen)),
+            round(stages[-1][1] / _GROWTH),
+        )
         if len(train) < len(given):
             *_, state = _stage(problem, last_steps, state._replace(losses=()), tolerance)
             problem, state = _made_safe(problem, state, last_steps, tolerance)

@@ -48,8 +48,12 @@ def hold_out(data: LabelledSet, indices: np.ndarray, fraction: float) -> Split:
     for stratum in dict.fromkeys(strata.tolist()):
         members, taken = np.flatnonzero(strata == stratum), 0
         members = members[np.argsort(groups[members], kind="stable")]
-        for group in np.split(members, np.flatnonzero(np.diff(groups[members])) + 1):
-            if taken >= round(fraction * len(members)):
+        parts = np.split(members, np.flatnonzero(np.diff(groups[members])) + 1)
+        # Groups that would take far too much come last, the smallest first.
+        for group in sorted(parts, key=lambda part: max(len(part), 2 * fraction * len(members))):
+            if taken >= round(fraction * len(members)) or (
+                taken and len(group) > 2 * fraction * len(members)
+            ):
                 break
             needs = Counter(symbol for index in rest[group] for symbol in data.species(index))
             if 2 * (taken + len(group)) <= len(members) and needs <= spare:
