@@ -14,7 +14,10 @@ import numpy as np
 from hullward.crystals import get_prototype
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.first_geometry import first_geometry
+from hullward.db.references import load_reference
 from hullward.engines import make_engine
+from hullward.flows.screen_stages import complete_reference
+from hullward.flows.screen_steps import freeze_reference
 from hullward.screening.distortions import lowest_forms, reach
 from hullward.screening.rounds import Rounds
 from hullward.screening.search.relaxers import KernelRelaxer
@@ -31,6 +34,7 @@ cations = (
     np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 0).choice(others, 22, replace=False).tolist()
 )
 axes = [cations] * 3 + [ANIONS]
+hull = load_reference(complete_reference(freeze_reference("mp-2019", []), [prototype.as_dict()], [axes])).hull
 floor = hull.energies(prototype, axes)
 wanted = spaces.one_per_crystal(prototype, axes, np.zeros(floor.shape))
 flat = np.flatnonzero(wanted)

@@ -128,7 +128,7 @@ class ScreenMaker(Maker):
                 nothing is stored until the flow runs.
         """
         given = [] if labels is None else labels if isinstance(labels, list | tuple) else [labels]
-        prototypes, folder = self.prototypes, Path(out).resolve() if out else None
+        prototypes, folder = self.prototypes, str(Path(out).resolve()) if out else None
         self._check_stages(bool(given), scale)
         excluded = read_compositions(Path(exclude), prototypes[0]) if exclude else []
         jobs: list[Job] = []
@@ -139,55 +139,57 @@ class ScreenMaker(Maker):
                 jobs[-1].config.manager_config = {"_category": queue}
             return jobs[-1].output
 
-        reference, screens = then(steps.freeze_reference, self.reference, excluded), []
-        for prototype in prototypes:
-            settings = self._settings(len(excluded), not given)
+        kinds, settings = [each.as_dict() for each in prototypes], self._settings(len(excluded), not given)
+        published = reference = then(steps.freeze_reference, self.reference, excluded)
+        if given:
+            selection = self._select(then, prototypes[0], given, scale, published, excluded, store_tables)
+        searched = [selection["axes"]] if given else list(map(self._own_space, prototypes))
+        if self._relaxes(bool(given)):
+            reference = then(stages.complete_reference, published, kinds, searched, excluded, queue="dft")
+        screens = []
+        for prototype, kind, axes in zip(prototypes, kinds, searched, strict=True):
             if given:
-                selection = self._select(then, prototype, given, scale, reference, excluded, store_tables)
-                dataset, axes, relaxed = selection["dataset"], selection["axes"], None
+                dataset, relaxed = selection["dataset"], None
                 options = {"symmetric": self.symmetric, "seed": self.seed}
             else:
-                axes = self._own_space(prototype)
-                arguments = prototype.as_dict(), reference, axes, settings, self.relax, self.seed
-                made = then(stages.make_labels, *arguments, queue="dft")
+                made = then(
+                    stages.make_labels, kind, reference, axes, settings, self.relax, self.seed, queue="dft"
+                )
                 dataset, options, relaxed = made["dataset"], made["options"], made["forms"]
             columns = [
                 then(model_column, dataset, site_labels.pack_table(column, store_tables), self.seed)
                 for column in self._columns(prototype, given)
             ]
-            predictions = then(
-                steps.predict_crystals,
-                then(steps.fit_model, dataset, self.model, options, reference if given else None),
-                axes,
-            )
-            hull = then(steps.build_hull, reference, prototype.as_dict(), axes, self.repeats)
+            model = then(steps.fit_model, dataset, self.model, options, published if given else None)
+            predictions = then(steps.predict_crystals, model, axes)
+            hull = then(steps.build_hull, reference, kind, axes, self.repeats)
             analysis = then(steps.analyse_predictions, predictions, self.repeats)
             screen = then(steps.rank_candidates, predictions, hull, analysis, settings, relaxed, columns)
-            if given and (count := self.relax or 2 * max(self.search or 0, self.confirm)):
-                screen = then(stages.relax_best, screen, count, queue="dft")
-            if self.search or (self.search is None and (not given or self.relax or self.confirm)):
-                screen = then(stages.search_best, screen, self.search, self.seed, self.confirm, queue="dft")
-            if self.confirm:
-                checker = ValidateMaker(engine=self.engine, labeller=self.labeller)
-                screen = then(stages.confirm_best, screen, self.confirm, checker, queue="dft")
-            screens.append(screen)
+            screens.append(self._later_stages(then, screen, bool(given)))
 
         if prototypes[1:]:
-            report = then(
-                report_screens,
-                then(steps.rank_together, screens),
-                folder and str(folder),
-                last_screen_names(),
-            )
+            report = then(report_screens, then(steps.rank_together, screens), folder, last_screen_names())
         else:
-            batch = then(steps.propose_batch, screen, self.propose) if self.propose else None
-            curve = (
-                [then(steps.measure_learning_curve, dataset, self.model, options)]
-                if self.learning_curve
-                else []
-            )
-            report = then(report_screen, screen, folder and str(folder), batch, last_screen_names(), *curve)
+            batch = then(steps.propose_batch, screens[0], self.propose) if self.propose else None
+            curve = self.learning_curve and then(steps.measure_learning_curve, dataset, self.model, options)
+            report = then(report_screen, screens[0], folder, batch, last_screen_names(), curve)
         return Flow(jobs, output=report, name=self.name)
+
+    def _relaxes(self, labelled: bool) -> bool:
+        return bool(not labelled or self.relax or self.search or self.confirm)
+
+    def _later_stages(self, then: Callable[..., Any], screen: Any, labelled: bool) -> Any:
+        """Add the jobs that follow the first ranking. Returns the output of the last: a screen's id."""
+        if not self._relaxes(labelled):
+            return screen
+        if labelled:
+            count = self.relax or 2 * max(self.search or 0, self.confirm)
+            screen = then(stages.relax_best, screen, count, queue="dft")
+        screen = then(stages.search_best, screen, self.search, self.seed, self.confirm, queue="dft")
+        checker = ValidateMaker(engine=self.engine, labeller=self.labeller)
+        return (
+            then(stages.confirm_best, screen, self.confirm, checker, queue="dft") if self.confirm else screen
+        )
 
     @property
     def prototypes(self) -> list[Prototype]:
@@ -214,7 +216,7 @@ class ScreenMaker(Maker):
             raise InputError(
                 "with nothing relaxed, a screen needs labels, and can neither search nor confirm"
             )
-        if not labelled or self.relax or self.search or self.confirm:
+        if self._relaxes(labelled):
             stages.covered_elements(find_reference(self.reference))
         if self.confirm and isinstance(self.engine, EngineRequest):
             # So that a mistyped setting shows now, and not after all the other stages.

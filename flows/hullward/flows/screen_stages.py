@@ -20,9 +20,9 @@ from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype, like_counted
 from hullward.db import screens, store
 from hullward.db.cache import cached
-from hullward.db.calculations import Document, method_id
+from hullward.db.calculations import Document, method_id, save_engine
 from hullward.db.forms import find_forms, load_forms, new_form, next_form, save_forms
-from hullward.db.references import load_reference
+from hullward.db.references import load_reference, save_reference
 from hullward.db.searches import best_forms
 from hullward.db.site_labels import freeze_training
 from hullward.db.structures import load_structures
@@ -38,14 +38,16 @@ from hullward.flows.search import SearchMaker
 from hullward.flows.validate import ValidateMaker, ValidationOutput
 from hullward.progress import log, progress
 from hullward.schemas import Label, Screen, content_id
-from hullward.schemas.studies.screens import Form, HullEnergies, RelaxationRound
+from hullward.schemas.studies.screens import Completion, Form, HullEnergies, RelaxationRound
 from hullward.schemas.studies.validations import Validated
 from hullward.screening import rounds
-from hullward.screening.candidates import CONFIRMED, DISTORTED, RELAXED, SEARCHED
+from hullward.screening.candidates import CONFIRMED, DISTORTED, POTENTIAL_ERROR, RELAXED, SEARCHED
 from hullward.screening.distortions import LOWER, lowest_forms, reach
 from hullward.screening.funnel import Filters
+from hullward.screening.holes import lowest_if_near, missing_salts
 from hullward.screening.search.relaxers import End, KernelRelaxer
 from hullward.screening.search.target import MAX_ATOMS, Target
+from hullward.thermo.entries import Entry
 from hullward.thermo.hull import Hull
 from hullward.thermo.references import ReferenceTable
 from hullward.thermo.scales import conversion, fixed_zeros
@@ -166,6 +168,22 @@ class Stages:
         for form, outcome in zip(lowered, self._outcomes(inputs), strict=True):
             form |= _if_lower(form, outcome)
 
+    def stable_salts(self, formulas: Sequence[str]) -> dict[str, Document]:
+        """The fields of a form for each of the formulas that lies below the hull by more than its error."""
+        relaxer, scale = KernelRelaxer(replace(self.engine, **_ROUGH), usable_cores()), str(self.engine.scale)
+        about = self.hull, relaxer, fixed_zeros(scale) or {}, conversion(scale, self.hull.scale)
+        inputs, near = validate_plan.Inputs(None), []
+        for formula in progress(formulas, "Salts that the reference lacks", unit="formula"):
+            if atoms := lowest_if_near(formula, *about):
+                inputs.add_frame(atoms)
+                near.append(formula)
+        return {
+            formula: outcome
+            for formula, outcome in zip(near, self._outcomes(inputs), strict=True)
+            if outcome.get("e_form", math.inf)
+            < self.hull.decompose(parse_formula(formula)).energy - POTENTIAL_ERROR
+        }
+
     def search(self, form: Document, seed: int = 0) -> Document:
         """The form after a structure search of its formula."""
         maker = SearchMaker(engine=self.engine, budget=SEARCH_BUDGET, seed=seed, reference=self.reference)
@@ -181,6 +199,36 @@ def _if_lower(form: Document, outcome: Document) -> Document:
     """The fields that a form takes from another relaxation of its formula."""
     gain = form["e_form_labels"] - outcome.get("e_form_labels", math.inf)
     return outcome | {"e_ideal_above": form["e_ideal_above"] + gain} if gain > LOWER else {}
+
+
+def complete_reference(
+    reference: str,
+    kinds: Sequence[dict[str, Any]],
+    searched: Sequence[spaces.Axes],
+    excluded: Sequence[str] = (),
+) -> str:
+    """The id of the reference with the simple salts of these prototypes' spaces that it clearly lacks."""
+    table, prototypes = load_reference(reference), list(map(Prototype.from_dict, kinds))
+    stages, covered = Stages(prototypes[0], reference), covered_elements(table)
+    lacking = {
+        f
+        for each, axes in zip(prototypes, searched, strict=True)
+        for f in missing_salts(each, axes, table.hull)
+    }
+    salts = sorted(f for f in lacking.difference(excluded) if covered.issuperset(parse_formula(f)))
+
+    def compute(study: Completion) -> None:
+        added = stages.stable_salts(salts)
+        study.added, study.completed = [each["label"] for each in added.values()], reference
+        if added:
+            listed = ", ".join(map(conventional_formula, added))
+            log.info("The reference lacks %s. The potential's estimates take their place", listed)
+            entries = [Entry(f, each["e_form"], structure=each["structure"]) for f, each in added.items()]
+            credit = f" It lacks {listed}, for which estimates of {stages.engine.title} stand in, not DFT."
+            study.completed = save_reference(table.including(entries, credit))
+
+    asked = Completion(reference=reference, method=save_engine(stages.engine), salts=salts)
+    return str(cached(asked, compute).completed) if salts else reference
 
 
 def make_labels(

@@ -9,7 +9,7 @@ from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes, along
 
 # The electrons that fill an anion's shell.
-_ANIONS = {"H": 1, "N": 3, "O": 2, "F": 1, "S": 2, "Se": 2, "Te": 2, "Cl": 1, "Br": 1, "I": 1}
+ANIONS = {"H": 1, "N": 3, "O": 2, "F": 1, "S": 2, "Se": 2, "Te": 2, "Cl": 1, "Br": 1, "I": 1}
 _CORRECTED = frozenset({"N", "O", "F", "Cl"})
 _ABOUT_AS = 0.55  # on Pauling's scale: iodine is an anion beside chlorine, and a cation beside oxygen
 
@@ -40,7 +40,7 @@ def excess_anions(prototype: Prototype, axes: Axes) -> np.ndarray:
     least, spare = reduce(np.maximum, pulls) - _ABOUT_AS, np.zeros((), np.int16)
     for site, count in enumerate(prototype.counts):
         needs, gives = (
-            along(axes, site, f).astype(np.int16) for f in (lambda s: _ANIONS.get(s, 0), _most_given)
+            along(axes, site, f).astype(np.int16) for f in (lambda s: ANIONS.get(s, 0), _most_given)
         )
         is_anion = (needs > 0) & ((pulls[site] >= least) | along(axes, site, _CORRECTED.__contains__))
         spare = spare + count * np.where(is_anion, -needs, gives)

@@ -62,6 +62,16 @@ class ReferenceTable:
             [self.credit],
         )
 
+    def including(self, entries: Sequence[Entry], credit: str) -> "ReferenceTable":
+        """The table with these crystals of further compositions, and with `credit` added to its own."""
+        return replace(
+            self,
+            name=f"{self.name} plus {len(entries)} estimates",
+            credit=self.credit + credit,
+            phases={**self.phases, **{entry.formula: entry.e_form for entry in entries}},
+            entries=self.entries and (*self.entries, *entries),
+        )
+
     def without(self, formulas: Collection[str]) -> "ReferenceTable":
         """The table less every phase with one of these reduced formulas."""
         if not formulas:

@@ -10,12 +10,14 @@ from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.core import Composition, Structure
 
 from hullward.db import connect
+from hullward.db.references import load_reference
 from hullward.flows import screen_stages
 from hullward.flows.campaigns import control
 from hullward.flows.campaigns.jobs import CampaignMaker
 from hullward.flows.engines import choose_engine
 from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker
+from hullward.screening import holes
 from hullward.thermo import bundled_reference
 
 pytestmark = pytest.mark.usefixtures("db", "weights")
@@ -94,6 +96,16 @@ def test_the_finds_of_several_prototypes_compete(tmp_path):
     assert mixed.e_above_hull == pytest.approx(mixed.e_form - floor, abs=1e-5)
     assert mixed.e_above_hull > mixed.e_above_reference_hull + 0.005
     assert (tmp_path / "out/perovskite/report.html").exists()
+
+
+def test_a_salt_that_the_reference_lacks_makes_no_false_find(monkeypatch):
+    monkeypatch.setattr(holes, "_CLOSER_LOOK", 10)
+    done = run_flow(ScreenMaker(sites={"A": ["K"], "B": ["Rb"], "C": ["Er"], "D": ["Br"]}).make())
+    # The holmium salt, which the reference holds, is a close relative.
+    assert load_reference(done.reference).phases["Br3Er"] == pytest.approx(
+        bundled_reference().phases["Br3Ho"], abs=0.15
+    )
+    assert (done.n_relaxed, done.n_finds) == (1, 0)
 
 
 def test_a_screen_from_labels_goes_through_the_later_stages_as_far_as_its_budget(db, tmp_path):

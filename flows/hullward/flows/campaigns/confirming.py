@@ -24,10 +24,12 @@ class Confirming(Loop):
         request = self.settings.engine.request("screening")
         return request if validate_plan.is_dft(request) else self.engine(self.settings.elements, "screening")
 
-    def confirm(self, inputs: validate_plan.Inputs, retry: bool) -> list[Outcome]:
+    def confirm(
+        self, inputs: validate_plan.Inputs, retry: bool, reference: str | None = None
+    ) -> list[Outcome]:
         """Relax the crystals with the campaign's engine, here and now, and hold them against the hull."""
         plan, failures = validate_steps.relax_here(
-            inputs, self.choice(), self.frozen["reference"], self.labeller(retry)
+            inputs, self.choice(), reference or self.frozen["reference"], self.labeller(retry)
         )
         rows, outcomes = validate_steps.place(plan, failures), []
         for crystal, row in zip(plan.crystals, rows, strict=True):

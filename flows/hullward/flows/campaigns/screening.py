@@ -108,6 +108,7 @@ class Screening(Confirming):
         settings = {"top": 2500, "max_hull": self.max_hull, "noble_gases": False, "n_excluded": 0}
         settings |= {"repeats": section.repeats, "neutral": section.neutral, "own_labels": True}
         kind, axes = self.frozen["prototype"], self.frozen["axes"]
+        reference = screen_stages.complete_reference(reference, [kind], [axes])
         made = screen_stages.make_labels(kind, reference, axes, settings, section.relax, seed)
         model = screen_steps.fit_model(made["dataset"], "gp", made["options"])
         predictions = screen_steps.predict_crystals(model, axes)
@@ -215,7 +216,7 @@ class Screening(Confirming):
         forms = self._forms() if "funnel" in self.frozen else {}
         for item in items:
             inputs.add_form(forms.get(item) or {"sites": item.split("-")})
-        return self.confirm(inputs, retry)
+        return self.confirm(inputs, retry, next((form["reference"] for form in forms.values()), None))
 
     def _replay(self, item: str) -> Outcome:
         sites, scale, energy = self.prototype.assign(item), self.frozen["scale"], self._replayed[item]

@@ -72,6 +72,19 @@ class Trends(Study):
     meta = {"collection": "trends"}
 
 
+class Completion(Study):
+    """A reference with those of its missing `salts` that a potential puts clearly below its hull."""
+
+    reference = Link("Reference", required=True)
+    method = Link("Method", required=True)
+    salts = ListField(StringField())
+    completed = Link("Reference", required=True)
+    # The formation energies of those that were added.
+    added = ListField(Link("Label"))
+
+    meta = {"collection": "completions"}
+
+
 class RelaxationRound(Study):
     """The crystals that one round of a screen with no labels chose to relax, as the array `crystals`.
 

@@ -1,0 +1,54 @@
+"""Simple salts that a reference lacks. Without ErBr3, any crystal of erbium and bromine would look stable."""
+
+from collections.abc import Iterator, Mapping
+
+from ase import Atoms
+
+from hullward.crystals.formulas import electronegativity, reduced_formula
+from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.spaces import Axes
+from hullward.screening.oxidation import ANIONS, oxidation_states
+from hullward.screening.search.loop import Search
+from hullward.screening.search.relaxers import Relaxer
+from hullward.screening.search.target import Target
+from hullward.thermo.entries import formation_energy
+from hullward.thermo.hull import Hull
+from hullward.thermo.scales import Conversion
+
+_GLANCE, _CLOSER_LOOK = 16, 150  # relaxations
+_POLAR = 0.3  # on Pauling's scale
+
+
+def missing_salts(prototype: Prototype, axes: Axes, hull: Hull) -> Iterator[str]:
+    """The reduced formulas that the hull lacks of the anions on the largest site with each other element.
+
+    The other element is in one of its common oxidation states. A binary prototype has none: its own
+    crystals are such salts.
+    """
+    elements = sorted({symbol for axis in axes for symbol in axis} & hull.elements)
+    largest = [axis for axis, n in zip(axes, prototype.counts, strict=True) if n == max(prototype.counts)]
+    for anion in elements if len(axes) > 2 else ():
+        if anion in ANIONS and any(anion in axis for axis in largest):
+            cations = (s for s in elements if electronegativity(s) < electronegativity(anion) - _POLAR)
+            salts = ({s: ANIONS[anion], anion: q} for s in cations for q in oxidation_states(s) if q > 0)
+            yield from (reduced_formula(amounts) for amounts in salts if hull.lookup(amounts) is None)
+
+
+def lowest_if_near(
+    formula: str, hull: Hull, relaxer: Relaxer, zeros: Mapping[str, float], to_hull: Conversion
+) -> Atoms | None:
+    """The lowest form that a short search finds, unless a first glance finds none below the hull.
+
+    `zeros` are the relaxer's energies of the elements in eV/atom, and `to_hull` converts from its scale.
+    """
+    target = Target.parse(formula)
+    amounts = dict(zip(target.elements, target.composition or (), strict=True))
+    search = Search(Target.parse(formula, max(8, sum(amounts.values()))))
+    search.run_round(relaxer, _GLANCE)
+    for form in search.lowest():
+        energy = formation_energy(form.energy, amounts, zeros) + to_hull.of_structure(form.atoms)
+        if energy < hull.decompose(amounts).energy:
+            closer = Search(target)
+            closer.run_round(relaxer, _CLOSER_LOOK)
+            return min([form, *closer.lowest()], key=lambda each: each.energy).atoms
+    return None
