@@ -15,7 +15,7 @@ from hullward.crystals.prototypes.first_geometry import elpasolite
 from hullward.db import store
 from hullward.engines import make_engine
 from hullward.flows.label import label_structures
-from hullward.flows.validate_plan import METAL_SPACING
+from hullward.flows.validate.plan import METAL_SPACING
 from hullward.schemas import Label
 
 

@@ -19,8 +19,8 @@ from hullward.crystals import get_prototype
 from hullward.db import connect
 from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker
-from hullward.flows.screen_stages import Stages, covered_elements
-from hullward.flows.screen_steps import freeze_reference
+from hullward.flows.screen.stages import Stages, covered_elements
+from hullward.flows.screen.steps import freeze_reference
 from hullward.thermo import bundled_reference
 
 ELPASOLITE = get_prototype("elpasolite")

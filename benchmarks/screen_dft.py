@@ -11,9 +11,11 @@ import sys
 
 from hullward.db import screens
 from hullward.db.structures import load_structures
-from hullward.flows import screen_stages, validate_plan, validate_steps
 from hullward.flows.engines import EngineRequest
 from hullward.flows.label import LabelMaker
+from hullward.flows.screen import stages as screen_stages
+from hullward.flows.validate import plan as validate_plan
+from hullward.flows.validate import steps as validate_steps
 
 count, limit = (int(word) for word in [*sys.argv[1:], *["10", "60"][len(sys.argv) - 1 :]])
 screen, request = screens.find_screen(), EngineRequest("qe", "screening")

@@ -16,8 +16,8 @@ from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.first_geometry import first_geometry
 from hullward.db.references import load_reference
 from hullward.engines import make_engine
-from hullward.flows.screen_stages import complete_reference
-from hullward.flows.screen_steps import freeze_reference
+from hullward.flows.screen.stages import complete_reference
+from hullward.flows.screen.steps import freeze_reference
 from hullward.screening.distortions import lowest_forms, reach
 from hullward.screening.rounds import Rounds
 from hullward.screening.search.relaxers import KernelRelaxer

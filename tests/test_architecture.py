@@ -30,3 +30,7 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_no_message_below_the_commands_names_a_flag():
     """A whole command may be quoted, and another program's arguments are words of their own."""
     assert holding(r"(?m)^(?!.*hullward ).*\w --[a-z]{3}", "cli/") == []
+
+
+def test_only_the_database_and_the_queue_touch_raw_collections():
+    assert holding(r"store\.collection\(|\._get_collection\(|database\(\)\[", "db/", "flows/launch/") == []

@@ -11,12 +11,12 @@ from pymatgen.core import Composition, Structure
 
 from hullward.db import connect
 from hullward.db.references import load_reference
-from hullward.flows import screen_stages
 from hullward.flows.campaigns import control
 from hullward.flows.campaigns.jobs import CampaignMaker
 from hullward.flows.engines import choose_engine
 from hullward.flows.run import run_flow
 from hullward.flows.screen import ScreenMaker
+from hullward.flows.screen import stages as screen_stages
 from hullward.screening import holes
 from hullward.thermo import bundled_reference
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from hullward.db import connect, screens, store
-from hullward.flows.validate_report import write_report
+from hullward.flows.validate.report import write_report
 from hullward.schemas.studies.validations import Validation
 
 

@@ -64,7 +64,7 @@ def command(
     from hullward.flows.engines import EngineRequest, choose_engine
     from hullward.flows.run import run_flow
     from hullward.flows.validate import ValidateMaker
-    from hullward.flows.validate_plan import is_dft
+    from hullward.flows.validate.plan import is_dft
 
     maker = ValidateMaker(
         engine=choice.request,

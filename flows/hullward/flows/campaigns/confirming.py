@@ -6,9 +6,10 @@ from typing import Any
 from hullward.db.validations import FAILED
 from hullward.engines import Engine
 from hullward.engines.processes import usable_cores
-from hullward.flows import validate_plan, validate_steps
 from hullward.flows.campaigns.loop import Loop, Outcome
 from hullward.flows.engines import EngineRequest
+from hullward.flows.validate import plan as validate_plan
+from hullward.flows.validate import steps as validate_steps
 from hullward.thermo.distances import within
 
 

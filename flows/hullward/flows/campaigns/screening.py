@@ -19,11 +19,13 @@ from hullward.db.label_tables import LabelTable, read_labels
 from hullward.db.references import find_reference, save_reference
 from hullward.db.site_labels import computed_labels, freeze_training, import_table, load_training, store_table
 from hullward.errors import InputError, ScaleError
-from hullward.flows import screen_stages, screen_steps, validate_plan
 from hullward.flows.campaigns.confirming import Confirming
 from hullward.flows.campaigns.loop import Outcome, Plan
 from hullward.flows.hull import check_scale
-from hullward.flows.validate_steps import DFT
+from hullward.flows.screen import stages as screen_stages
+from hullward.flows.screen import steps as screen_steps
+from hullward.flows.validate import plan as validate_plan
+from hullward.flows.validate.steps import DFT
 from hullward.schemas import Model, Screen
 from hullward.screening import proposals, tables
 from hullward.screening.space import search_space

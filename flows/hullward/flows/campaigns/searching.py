@@ -8,10 +8,10 @@ from hullward.db.references import find_reference, save_reference
 from hullward.db.searches import best_forms
 from hullward.db.structures import load_structures
 from hullward.errors import InputError
-from hullward.flows import validate_plan
 from hullward.flows.campaigns.confirming import Confirming
 from hullward.flows.campaigns.loop import Outcome, Plan
 from hullward.flows.search import SearchMaker
+from hullward.flows.validate import plan as validate_plan
 from hullward.screening.search.target import Target
 
 

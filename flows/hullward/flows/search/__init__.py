@@ -26,7 +26,7 @@ from hullward.flows.label import LabelMaker
 from hullward.flows.outputs import Output
 from hullward.flows.search.report import write_report
 from hullward.flows.validate import ValidateMaker, ValidationOutput
-from hullward.flows.validate_plan import check_zero
+from hullward.flows.validate.plan import check_zero
 from hullward.schemas.studies.searches import Exploration, Explored, Found, Search, SearchPlan
 from hullward.schemas.studies.validations import Validated
 from hullward.screening.search.forms import SOURCES

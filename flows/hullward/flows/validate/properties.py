@@ -12,7 +12,7 @@ from hullward.db.calculations import Calculation, Document, find_labels, method_
 from hullward.db.structures import load_structures, save_structures
 from hullward.db.validations import Plan
 from hullward.engines import Engine, Task
-from hullward.flows.validate_steps import conclude
+from hullward.flows.validate.steps import conclude
 
 CHARGES = ("bader", "hirshfeld", "voronoi")
 

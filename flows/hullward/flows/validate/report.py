@@ -10,7 +10,7 @@ from hullward.db.calculations import Document, find_method
 from hullward.db.exports import write_structure
 from hullward.db.structures import load_structures
 from hullward.db.validations import further_columns, validated_table
-from hullward.flows.properties import CHARGES
+from hullward.flows.validate.properties import CHARGES
 from hullward.schemas import Reference, Screen
 from hullward.schemas.studies.validations import Validation
 

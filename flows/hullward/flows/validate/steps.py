@@ -18,7 +18,7 @@ from hullward.db.validations import FAILED, Crystal, Plan
 from hullward.engines import Engine
 from hullward.flows.engines import EngineRequest
 from hullward.flows.label import LabelMaker
-from hullward.flows.validate_plan import Inputs, element_calculations, plan_crystals
+from hullward.flows.validate.plan import Inputs, element_calculations, plan_crystals
 from hullward.schemas import Method, Structure
 from hullward.screening.validation import describe_cell, place_crystals
 from hullward.thermo import agreement

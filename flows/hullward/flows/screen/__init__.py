@@ -19,12 +19,11 @@ from hullward.db.references import find_reference, load_reference
 from hullward.db.screens import is_id, last_screen_names
 from hullward.engines import Engine
 from hullward.errors import InputError, ScaleError
-from hullward.flows import screen_stages as stages
-from hullward.flows import screen_steps as steps
 from hullward.flows.engines import EngineRequest
 from hullward.flows.label import LabelMaker
 from hullward.flows.outputs import Given, id_of
-from hullward.flows.screen_report import report_screen, report_screens
+from hullward.flows.screen import stages, steps
+from hullward.flows.screen.report import report_screen, report_screens
 from hullward.flows.validate import ValidateMaker
 from hullward.io.energies import read_column, read_compositions
 from hullward.progress import log

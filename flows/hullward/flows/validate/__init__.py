@@ -13,14 +13,14 @@ from hullward.db import store
 from hullward.db.validations import FAILED, Plan, save_validation, validated_table
 from hullward.engines import Engine, Task
 from hullward.errors import InputError
-from hullward.flows import properties
 from hullward.flows.engines import EngineRequest
 from hullward.flows.inputs import Argument, Structures, carried
 from hullward.flows.label import LabelMaker
 from hullward.flows.outputs import Output
-from hullward.flows.validate_plan import Inputs, chosen_rows, gather, plan_crystals
-from hullward.flows.validate_report import write_report
-from hullward.flows.validate_steps import conclude, place, plan_other_sides
+from hullward.flows.validate import properties
+from hullward.flows.validate.plan import Inputs, chosen_rows, gather, plan_crystals
+from hullward.flows.validate.report import write_report
+from hullward.flows.validate.steps import conclude, place, plan_other_sides
 from hullward.schemas import Screen
 from hullward.schemas.studies.validations import Validated, Validation
 

@@ -31,11 +31,13 @@ from hullward.engines import Engine, make_engine
 from hullward.engines.batched import BatchedEngine
 from hullward.engines.processes import usable_cores
 from hullward.errors import HullwardError, InputError
-from hullward.flows import screen_steps, validate_plan, validate_steps
 from hullward.flows.engines import EngineRequest
 from hullward.flows.label import LabelMaker
+from hullward.flows.screen import steps as screen_steps
 from hullward.flows.search import SearchMaker
 from hullward.flows.validate import ValidateMaker, ValidationOutput
+from hullward.flows.validate import plan as validate_plan
+from hullward.flows.validate import steps as validate_steps
 from hullward.progress import log, progress
 from hullward.schemas import Label, Screen, content_id
 from hullward.schemas.studies.screens import Completion, Form, HullEnergies, RelaxationRound
