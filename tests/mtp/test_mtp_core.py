@@ -62,3 +62,10 @@ def test_the_pair_term_does_not_count_towards_the_level(level):
     plain, longer = generate_basis(level), with_pair_term(generate_basis(level))
     assert (plain.has_pair_term, longer.has_pair_term) == (False, True)
     assert plain.level == longer.level == level
+
+
+def test_the_wall_is_the_stated_power_of_the_distance():
+    walls = core.Core.of(("Cu",), np.array([[2.1]]), 5.0, 8)
+    for r in (0.9, 1.6, 3.0):
+        (found,) = walls.wall.predict([Atoms("Cu2", [[0, 0, 0], [0, 0, r]])])
+        assert found.energy == pytest.approx(walls.heights[0, 0] * ((5 - r) / 4.1) ** (walls.size + 1))

@@ -11,8 +11,8 @@ from hullward.assyst.verify.stability import heat, squeeze
 from hullward.assyst.verify.summary import Row
 from hullward.crystals import cells
 from hullward.crystals.random.filters import hard_radii
-from hullward.engines import Engine
-from hullward.mtp.fitting.core import INNERMOST
+from hullward.engines.mtp import MTP
+from hullward.mtp.fitting.core import repels_down_to
 from hullward.thermo.entries import per_atom
 
 SCOPE = Scope(max_atoms=250, md_steps=400)
@@ -20,18 +20,18 @@ _MOST_RUNS, _WIDTH = 3, 8.0  # runs of dynamics; Å between images of an atom
 _DENSE = 120.0  # Å³/atom at most: caesium is a crystal, and most slabs and clusters in a box are not
 
 
-def quick_checks(tested: Engine, training: Iterable[Atoms]) -> list[Row]:
+def quick_checks(tested: MTP, training: Iterable[Atoms]) -> list[Row]:
     """Rows with `quantity`, `name`, `passed` and `note`.
 
     Every pair is pushed together, alone and inside a crystal of the training set. A few crystals are heated.
     """
-    elements, rows = tested.elements or (), list[Row]()
-    hosts = _hosts(training, elements)
+    elements, rows = tested.elements, list[Row]()
+    hosts, radii = _hosts(training, elements), hard_radii(elements)
+    shortest = repels_down_to(tested.potential.min_dist)
     for pair in itertools.combinations_with_replacement(elements, 2):
-        radii = hard_radii(pair)
-        shortest = min(INNERMOST, 0.8 * (radii[pair[0]] + radii[pair[1]]))
+        contact = max(radii[pair[0]] + radii[pair[1]], 1.25 * shortest)
         host = hosts.get(pair[0] if pair[0] == pair[1] else "")
-        rows += squeeze(tested, *pair, {host.get_chemical_formula(): host} if host else {}, shortest)
+        rows += squeeze(tested, *pair, {host.get_chemical_formula(): host} if host else {}, contact, shortest)
     named = {host.get_chemical_formula(): host for host in hosts.values()}
     for name, host in itertools.islice(named.items(), _MOST_RUNS):
         rows.append(heat(tested, name, cells.supercell(host, _WIDTH, SCOPE.max_atoms) or host, SCOPE)[0])

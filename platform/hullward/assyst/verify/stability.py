@@ -58,15 +58,14 @@ class Repulsion(Part):
             first, second = name.split("–")
             names = (self.bench.ground_states[symbol] for symbol in (first, second))
             hosts = {phase: self.bench.potential.phases[phase] for phase in names}
-            yield from squeeze(self.bench.tested, first, second, hosts, self._range(first, second)[1])
+            yield from squeeze(self.bench.tested, first, second, hosts, *self._range(first, second))
 
 
 def squeeze(
-    tested: Engine, first: str, second: str, hosts: Mapping[str, Atoms], shortest: float
+    tested: Engine, first: str, second: str, hosts: Mapping[str, Atoms], contact: float, shortest: float
 ) -> Iterator[Row]:
-    """Push two atoms together from contact to `shortest` (Å), alone and as neighbours in each of `hosts`."""
-    radii, kind = hard_radii([first, second]), f"{first}–{second}"
-    contact = radii[first] + radii[second]
+    """Push two atoms together from `contact` to `shortest` (Å), alone and as neighbours in `hosts`."""
+    kind = f"{first}–{second}"
     distances = np.linspace(contact, shortest, round((contact - shortest) / _SPACING) + 1).tolist()
     yield _repulsion(
         tested, f"{kind} alone", kind, distances, [dimer(first, second, d) for d in distances], 1

@@ -17,15 +17,13 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.data import atomic_numbers, covalent_radii
-from numpy.polynomial.chebyshev import chebinterpolate, chebvander
+from numpy.polynomial.chebyshev import chebvander, poly2cheb
+from numpy.polynomial.polynomial import polypow
 
 from hullward.crystals.batches import Cells
 from hullward.crystals.neighbours import Neighbours
 from hullward.mtp.basis import generate_basis
 from hullward.mtp.potential import Potential
-
-INNERMOST = 0.9
-"""Å. Pairs repel down to here, or to two thirds of the shortest training distance if that is less."""
 
 # As fractions of a pair's shortest training distance: where its functions may bend, beyond it; from where
 # inwards they go straight; and from where it must repel.
@@ -37,6 +35,11 @@ _LEFT, _RUNAWAY = 0.2, 10.0  # the least and the most that a pair's force may be
 _PENALTY, _STRICTER = 0.005, 10.0  # of a usual loss; its growth with each failed test
 _LEAST_FORCE, _LEAST_HEIGHT = 3.0, 20.0  # of the wall: eV/Å at its foot, and eV at its innermost point
 _PROBES, _HOSTS, _HOST_WIDTH = 12, 3, 6.0  # distances and crystals per pair; Å
+
+
+def repels_down_to(min_dist: float) -> float:
+    """In Å, for a potential with this `min_dist`. Only bonds as short as hydrogen's make it less than 0.9."""
+    return min(0.9, 2 / 3 * min_dist)
 
 
 def radial_basis(r: np.ndarray, size: int, min_dist: float, cutoff: float) -> np.ndarray:
@@ -91,20 +94,17 @@ class Core:
     def of(cls, elements: tuple[str, ...], closest: np.ndarray, cutoff: float, functions: int) -> "Core":
         """The core for a training set in which `closest` (n, n) are the shortest distances."""
         min_dist = 0.99 * float(closest.min())
-        innermost = min(INNERMOST, 2 / 3 * min_dist)
+        innermost = repels_down_to(min_dist)
         # Of a pair that was only seen far apart, or never, there must be some range left to fit.
         edges = np.minimum(closest, max(0.65 * cutoff, min_dist))
         fixed = min_dist, innermost, cutoff
         bends = [_straightened(functions, extra, edges.max(), *fixed)[0] for extra in _EXTRA]
-        extra: int = next(
-            extra for extra, bend in zip(_EXTRA, bends, strict=True) if bend <= _NEARLY * bends[-1]
-        )
+        extra = _EXTRA[int(np.argmax(np.less_equal(bends, _NEARLY * bends[-1])))]
         radii = covalent_radii[[atomic_numbers[symbol] for symbol in elements]]
         feet = np.minimum(_FOOT * edges, 0.8 * (radii + radii[:, None])).clip(min=1.1 * innermost)
         spaces = [_straightened(functions, extra, edge, *fixed)[1] for edge in edges.flat]
-        core = cls(
-            elements, *fixed, edges, feet, np.reshape(spaces, (*edges.shape, -1, functions)), 0 * edges
-        )
+        space = np.reshape(spaces, (*edges.shape, -1, functions))
+        core = cls(elements, *fixed, edges, feet, space, 0 * edges)
         return replace(core, heights=np.maximum(_LEAST_FORCE / core._push(feet), _LEAST_HEIGHT))
 
     @property
@@ -121,7 +121,7 @@ class Core:
     def wall(self) -> Potential:
         """The wall alone. Each atom of a pair carries half of it."""
         width, half = self.cutoff - self.innermost, (self.cutoff - self.min_dist) / 2
-        shape = chebinterpolate(lambda t: (half * (1 - t) / width) ** (self.size - 1), self.size - 1)
+        shape = poly2cheb(polypow(np.array([half, -half]) / width, self.size - 1, maxpower=None))
         radial = self.heights[:, :, None, None] / 2 * shape / width**2
         zeros = np.zeros(len(self.elements))
         return Potential(
@@ -145,15 +145,16 @@ class Core:
 
         Each pair is pushed together alone, and inside the first few `hosts` in which it is a bond.
         """
-        penalty, failed = _STRICTER * max((p.penalty for p in self.failed), default=_PENALTY / _STRICTER), []
+        penalty = _STRICTER * self.failed[-1].penalty if self.failed else _PENALTY
+        failed = []
         for bond in self._bonds(hosts):
             probes = self._squeezed(*bond)
             found = zip(probes, potential.predict((probe.atoms for probe in probes), 1), strict=True)
             shares = np.array([probe.share(prediction.forces) for probe, prediction in found])
-            worst = [shares.argmin()] * bool(shares.min() < _LEFT) + [shares.argmax()] * bool(
-                shares.max() > _RUNAWAY
-            )
-            failed += [probes[k]._replace(penalty=penalty) for k in worst]
+            if shares.min() < _LEFT:
+                failed.append(probes[shares.argmin()]._replace(penalty=penalty))
+            if shares.max() > _RUNAWAY:
+                failed.append(probes[shares.argmax()]._replace(penalty=penalty))
         return replace(self, failed=(*self.failed, *failed)) if failed else None
 
     def _squeezed(

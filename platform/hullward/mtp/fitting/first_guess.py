@@ -94,10 +94,8 @@ def first_guess(
         radial[a, b] = (space @ np.linalg.lstsq(weights * polynomials @ space, weights * wanted)[0]).T
     # This keeps the moments, and so the coefficients in the file, near 1.
     scaling = 0.2 / (cutoff - core.min_dist) ** 2
-    zeros = np.zeros(n), np.zeros(len(basis))
-    return Potential(
-        core.elements, basis, core.min_dist, cutoff, orthonormalise(radial), *zeros, scaling
-    ), core
+    radial, linear = orthonormalise(radial), np.zeros(len(basis))
+    return Potential(core.elements, basis, core.min_dist, cutoff, radial, np.zeros(n), linear, scaling), core
 
 
 def _radial_functions(start: Potential, centre: str, neighbour: str, r: np.ndarray) -> np.ndarray:

@@ -115,17 +115,13 @@ def fit_mtp(
         state = _run_stages(stages, Iterate(guess, np.inf), tolerance, checkpoint, _fingerprint(settings))
 
         problem, state = _made_safe(problem, state, stages[-1][1], tolerance)
-        before, sample = (
-            problem.core.added_to(state.iterate.potential),
-            replace(problem, indices=data.sample(train, _FOR_UNCERTAINTY)),
-        )
+        before = problem.core.added_to(state.iterate.potential)
+        sample = replace(problem, indices=data.sample(train, _FOR_UNCERTAINTY))
         test_errors = errors_on(before, data, unseen, threads) if len(unseen) else None
         scale, factor = calibration(sample, before, unseen)
-        problem, last_steps = (
-            replace(problem, indices=np.append(train, unseen)),
-            round(stages[-1][1] / _GROWTH),
-        )
         if len(train) < len(given):
+            problem = replace(problem, indices=np.append(train, unseen))
+            last_steps = round(stages[-1][1] / _GROWTH)
             *_, state = _stage(problem, last_steps, state._replace(losses=()), tolerance)
             problem, state = _made_safe(problem, state, last_steps, tolerance)
 
@@ -263,9 +259,15 @@ def _stage(problem: Problem, steps: int, state: Progress, tolerance: float) -> I
 
 def _made_safe(problem: Problem, state: Progress, steps: int, tolerance: float) -> tuple[Problem, Progress]:
     """Fits again with a safer core for as long as some pair fails to repel."""
-    for _ in range(_MOST_REPAIRS if problem.core.heights.any() else 0):
+    for attempt in range(_MOST_REPAIRS + 1 if problem.core.heights.any() else 0):
         hosts = problem.data.structures(problem.indices[:_MOST_HOSTS])
         if not (core := problem.core.safer(problem.core.added_to(state.iterate.potential), hosts)):
+            break
+        if attempt == _MOST_REPAIRS:
+            log.warning(
+                "The repulsion at short range is too weak or too steep for some pair. Add compressed "
+                "structures to the training set, or lower the level."
+            )
             break
         log.info("Strengthening the repulsion at short range")
         problem = replace(problem, core=core)
