@@ -89,8 +89,8 @@ class Training(Loop):
 
         if size:
             previous = earlier[-1].get("model") if earlier else None
-            steps = _STEPS * (1 if previous else 3)
-            maker = MTPFitMaker(**recipe.fit_settings | {"level": level}, steps=steps, checks=False)
+            maker = MTPFitMaker(**recipe.fit_settings, steps=_STEPS * (1 if previous else 3), checks=False)
+            maker.level = level
             dataset = freeze_dataset(f"{run.name} round", weighted_labels(training))
             model = maker.fit(dataset, start=previous)
         else:

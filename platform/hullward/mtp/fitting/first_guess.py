@@ -80,7 +80,7 @@ def first_guess(
     n = len(core.elements)
     radial = np.empty((n, n, basis.n_radial, core.size))
     for a, b in np.ndindex(n, n):
-        edge = max(core.edges[a, b], start.min_dist if start and start.min_dist < 0.8 * cutoff else 0)
+        edge = max(float(core.edges[a, b]), start.min_dist if start and start.min_dist < 0.8 * cutoff else 0)
         r = np.linspace(edge, cutoff, 200)
         polynomials = radial_basis(r, core.size, core.min_dist, cutoff)
         wanted = polynomials[:, : basis.n_radial].copy()
