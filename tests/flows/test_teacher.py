@@ -50,6 +50,8 @@ def test_the_teacher_alone_and_then_corrected(db, cli, tmp_path):
     assert alone["mode"] == "teacher" and alone["engine"]["stand_in"] and "correction" not in alone
     assert {row["step"] for row in alone["stages"] if row["kept"]} == set(STEPS)
     assert misses(FoundationCalculator()) < TOY_ERROR
+    assert "'hullward_pair.py'" in (tmp_path / "lammps-fast.in").read_text()
+    assert (tmp_path / "hullward_pair.py").read_text().startswith('"""Gives LAMMPS')
     # A cell with one defect lies near the hull, but is no phase.
     found = list(load_structures(alone["structures"]))
     assert "AuCu3" in {atoms.get_chemical_formula() for atoms in found}

@@ -33,7 +33,8 @@ from hullward.thermo.hull import Hull
 CRYSTALS_PER_ELEMENT = 160
 SEARCHES_PER_CRYSTAL, CRYSTALS_PER_COMPOUND = 5, 4
 LARGER_CELLS = ("thermal", "defect", "slab", "fault", "solution", "melt")
-STEPS = ("volume", "full", *PERTURBATIONS, "minimum", "strain", *LARGER_CELLS)
+_PAPER = ("volume", "full", *PERTURBATIONS)
+STEPS = (*_PAPER, "minimum", "strain", *LARGER_CELLS)
 
 _COUNTS = {"strain": 50, "thermal": 40, "defect": 30, "slab": 50, "fault": 30, "solution": 40, "melt": 3}
 _EMPHASIS, _ENERGY_WEIGHT = {"minimum": 4}, 8.0
@@ -55,9 +56,9 @@ class Lessons:
     def of(self, step: str, rejected: Counter[str]) -> Iterator[Made]:
         """One step's structures, which depend on no other step's having run. Drops go into `rejected`."""
         rng = np.random.default_rng([self.recipe.seed, STEPS.index(step)])
-        # A slab is long and thin on purpose.
+        # Slabs, and crystals with a long stacking period, are thin on purpose.
         geometry = self.recipe.geometry
-        geometry = replace(geometry, max_aspect=np.inf) if step in LARGER_CELLS else geometry
+        geometry = replace(geometry, max_aspect=np.inf) if step not in _PAPER else geometry
         for found in progress(getattr(self, f"_{step}")(rng), f"Teacher: {step}", unit=" structures"):
             if fault := f"failed ({found})" if isinstance(found, str) else geometry.fault(found):
                 rejected[fault] += 1
