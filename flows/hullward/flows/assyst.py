@@ -272,7 +272,7 @@ def fit_rounds(maker: AssystMaker, elements: list[str], campaign: CampaignOutput
             counts.append(RoundCount(items=len(items), **fit, **record.get("details", {})))
             taken += items
     training = run.of_rounds(taken)
-    fields = {"mode": "active", "campaign": campaign.id, "rounds": counts, "ended": ended}
+    fields: dict[str, Any] = {"mode": "active", "campaign": campaign.id, "rounds": counts, "ended": ended}
     return AssystOutput.of(run.record(training, final_fit(run, training), map(run.static, taken), **fields))
 
 

@@ -49,12 +49,13 @@ class Corrected(Foundation):
         return super().physics() | {"difference": self.arrays}
 
     def evaluate(self, cells: Cells, threads: int) -> Evaluations:
-        taught, more = (
-            super().evaluate(cells, threads),
-            mtp.evaluate_cells(self.difference, None, cells, threads),
+        taught = super().evaluate(cells, threads)
+        more = mtp.evaluate_cells(self.difference, None, cells, threads)
+        return taught._replace(
+            energies=taught.energies + more.energies,
+            forces=taught.forces + more.forces,
+            virials=taught.virials + more.virials,
         )
-        sums = (ours + theirs for ours, theirs in zip(taught[:3], more[:3], strict=True))
-        return Evaluations(*sums, taught.outside)
 
 
 def save_lessons(taught: Run, compounds: Sequence[str]) -> list[str]:
@@ -140,5 +141,5 @@ class Course:
 
 def corrected(teacher: Engine, correction: Correction, target: Engine) -> Corrected:
     """The teacher with a correction. Its energies are no longer on the teacher's scale."""
-    settings = asdict(teacher) | {"energy_scale": None}
+    settings: dict[str, Any] = asdict(teacher) | {"energy_scale": None}
     return Corrected(**settings, arrays=correction.arrays, target=target.title)
