@@ -26,7 +26,7 @@ class Floor:
     reference: ReferenceTable
     scale: str
 
-    def shifts(self, fillings: Sequence[Sequence[str]]) -> np.ndarray:
+    def shifts(self, fillings: Any) -> np.ndarray:
         to_reference = conversion(self.scale, self.reference.scale)
         return np.array([to_reference.of_sites(self.prototype, sites) for sites in fillings])
 

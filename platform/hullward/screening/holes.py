@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from ase import Atoms
+from ase.data import atomic_numbers, covalent_radii
 
 from hullward.crystals.formulas import electronegativity, reduced_formula
+from hullward.crystals.pairs import near_pairs
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.crystals.prototypes.spaces import Axes
 from hullward.screening.oxidation import ANIONS, oxidation_states
@@ -16,6 +18,7 @@ from hullward.thermo.hull import Hull
 from hullward.thermo.scales import Conversion
 
 _GLANCE, _CLOSER_LOOK = 16, 150  # relaxations
+_BOUND = 1.4  # times the sum of the covalent radii
 _POLAR = 0.3  # on Pauling's scale
 
 
@@ -37,7 +40,7 @@ def missing_salts(prototype: Prototype, axes: Axes, hull: Hull) -> Iterator[str]
 def lowest_if_near(
     formula: str, hull: Hull, relaxer: Relaxer, zeros: Mapping[str, float], to_hull: Conversion
 ) -> Atoms | None:
-    """The lowest form that a short search finds, unless a first glance finds none below the hull.
+    """The lowest form that a short search finds, unless a first glance finds no salt below the hull.
 
     `zeros` are the relaxer's energies of the elements in eV/atom, and `to_hull` converts from its scale.
     """
@@ -47,8 +50,16 @@ def lowest_if_near(
     search.run_round(relaxer, _GLANCE)
     for form in search.lowest():
         energy = formation_energy(form.energy, amounts, zeros) + to_hull.of_structure(form.atoms)
-        if energy < hull.decompose(amounts).energy:
+        if energy < hull.decompose(amounts).energy and _is_salt(form.atoms):
             closer = Search(target)
             closer.run_round(relaxer, _CLOSER_LOOK)
-            return min([form, *closer.lowest()], key=lambda each: each.energy).atoms
+            lowest = min([form, *closer.lowest()], key=lambda each: each.energy).atoms
+            return lowest if _is_salt(lowest) else None
     return None
+
+
+def _is_salt(atoms: Atoms) -> bool:
+    """No two anions are bound. MnCl7 is MnCl2 and chlorine, which the chloride correction flatters."""
+    anion = atomic_numbers[max(atoms.symbols.species(), key=electronegativity)]
+    first, _, _ = near_pairs(atoms[atoms.numbers == anion], _BOUND * 2 * covalent_radii[anion])
+    return not len(first)

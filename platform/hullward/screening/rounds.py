@@ -23,9 +23,14 @@ _QUIET = (
 )
 
 
-def model_options(n_labels: int, seed: int) -> dict[str, Any]:
+def model_options(n_labels: int, seed: int, members: int = 2) -> dict[str, Any]:
     """A lighter `SiteGP` than the default, since it only has to choose what is relaxed."""
-    return {"members": 2, "steps": int(np.clip(n_labels // 10, 100, 500)), "extrapolate": True, "seed": seed}
+    return {
+        "members": members,
+        "steps": int(np.clip(n_labels // 10, 100, 500)),
+        "extrapolate": True,
+        "seed": seed,
+    }
 
 
 def after_distortions(prototype: Prototype, ideal: np.ndarray, lowest: np.ndarray) -> np.ndarray:
@@ -151,13 +156,12 @@ class Rounds:
         distances = after_distortions(self.prototype, self.ideal[done], self.lowest[done])
         limit = self.max_hull
         if len(finds) >= self.top and not self._flattered.flat[self.tried[last := finds[self.top - 1]]]:
-            limit, among = (
-                self.lowest[last],
-                among & ~self._flattered if (among & ~self._flattered).any() else among,
-            )
+            # The list is full, so a crystal must beat its last, and one with excess anions cannot.
+            limit, sound = self.lowest[last], among & ~self._flattered
+            among = sound if sound.any() else among
         # One model learns the formation energy, and one the distance to the hull. They err on different
         # crystals, and each counts by how well it predicts held-out ones.
-        floor, options = self.hull.flat[tried], model_options(len(tried), self.seed) | {"members": 1}
+        floor, options = self.hull.flat[tried], model_options(len(tried), self.seed, members=1)
         by_energy, by_distance = (
             SiteGP(self.prototype, **options).fit(spaces.fillings(self.axes, tried), target)
             for target in (distances + floor, squeezed(distances))
@@ -170,7 +174,7 @@ class Rounds:
         )
         models = list(zip((by_energy, by_distance), excesses, np.divide(weights, sum(weights)), strict=True))
         rough = sum(weight * excess / m.approximate_std_all(self.axes) for m, excess, weight in models)
-        short = spaces.lowest(rough, among, 4 * size)
+        short = spaces.lowest(np.asarray(rough), among, 4 * size)
         sites = spaces.fillings(self.axes, short)
         score = sum(w * excess.flat[short] / m.predict(sites, return_std=True)[1] for m, excess, w in models)
         # A little chance keeps a round from being spent on close relatives.

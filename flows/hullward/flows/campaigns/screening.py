@@ -63,7 +63,7 @@ class Screening(Confirming):
             )
         for table in filter(None, (start, replay)):
             tables.check_scale(table.name, prototype, table.rows, scale, reference)
-        frozen = {
+        frozen: dict[str, Any] = {
             "prototype": prototype.as_dict(),
             "axes": axes,
             "scale": scale,
@@ -97,7 +97,7 @@ class Screening(Confirming):
 
     def _forms(self) -> dict[str, Document]:
         """The raw form that each item so far stands for."""
-        ids = {}
+        ids: dict[str, str] = {}
         for each in campaign_rounds(self.settings.name):
             ids |= dict(zip(each.get("items", ()), each.get("details", {}).get("forms", ()), strict=True))
         found = find_forms(ids.values())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from jobflow import Flow, Job, Maker, job
+from jobflow import Flow, Maker, job
 
 from hullward.crystals.formulas import parse_elements, reduced_formula
 from hullward.crystals.prototypes.prototype import Prototype, get_prototype
@@ -130,7 +130,7 @@ class ScreenMaker(Maker):
         prototypes, folder = self.prototypes, str(Path(out).resolve()) if out else None
         self._check_stages(bool(given), scale)
         excluded = read_compositions(Path(exclude), prototypes[0]) if exclude else []
-        jobs: list[Job] = []
+        jobs: list[Any] = []
 
         def then(step: Callable[..., Any], *arguments: Any, queue: str | None = None) -> Any:
             jobs.append(job(step)(*arguments))
@@ -256,7 +256,7 @@ class ScreenMaker(Maker):
     def _columns(self, prototype: Prototype, labels: Sequence[Any]) -> list[LabelTable]:
         """The values of each column that is to be modelled."""
         files = [Path(each) for each in labels if isinstance(each, str | Path) and Path(each).is_file()]
-        asked = {}
+        asked: dict[str, list[Path]] = {}
         for text in self.properties:
             file, _, column = text.rpartition(":")
             asked |= {column.strip(): [Path(file)]} if Path(file).is_file() else {text.strip(): files}

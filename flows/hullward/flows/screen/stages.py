@@ -30,7 +30,7 @@ from hullward.db.validations import FAILED
 from hullward.engines import Engine, make_engine
 from hullward.engines.batched import BatchedEngine
 from hullward.engines.processes import usable_cores
-from hullward.errors import HullwardError, InputError
+from hullward.errors import DatabaseError, HullwardError, InputError
 from hullward.flows.engines import EngineRequest
 from hullward.flows.label import LabelMaker
 from hullward.flows.screen import steps as screen_steps
@@ -56,7 +56,6 @@ from hullward.thermo.scales import conversion, fixed_zeros
 
 SEARCH_BUDGET = 400  # relaxations for each formula
 _BATCH = 500  # crystals between writes
-_ROUGH = {"max_force": 0.02, "max_stress": 6e-4}  # enough to tell which distortion is the lowest
 
 
 def potential() -> BatchedEngine:
@@ -97,6 +96,11 @@ class Stages:
     @cached_property
     def engine(self) -> BatchedEngine:
         return potential()
+
+    @property
+    def rough(self) -> KernelRelaxer:
+        """Relaxes just far enough to tell which of several forms is the lowest."""
+        return KernelRelaxer(replace(self.engine, max_force=0.02, max_stress=6e-4), usable_cores())
 
     @cached_property
     def hull(self) -> Hull:
@@ -158,9 +162,7 @@ class Stages:
             End(atoms, len(atoms) * form["e_form_labels"] + sum(zeros[symbol] for symbol in atoms.symbols))
             for form, atoms in zip(forms, frames, strict=True)
         ]
-        ends = lowest_forms(
-            self.prototype, ideals, KernelRelaxer(replace(self.engine, **_ROUGH), usable_cores())
-        )
+        ends = lowest_forms(self.prototype, ideals, self.rough)
         inputs, lowered = validate_plan.Inputs(None), []
         for form, ideal, end in zip(forms, ideals, ends, strict=True):
             form["stage"] = DISTORTED
@@ -172,8 +174,8 @@ class Stages:
 
     def stable_salts(self, formulas: Sequence[str]) -> dict[str, Document]:
         """The fields of a form for each of the formulas that lies below the hull by more than its error."""
-        relaxer, scale = KernelRelaxer(replace(self.engine, **_ROUGH), usable_cores()), str(self.engine.scale)
-        about = self.hull, relaxer, fixed_zeros(scale) or {}, conversion(scale, self.hull.scale)
+        scale = str(self.engine.scale)
+        about = self.hull, self.rough, fixed_zeros(scale) or {}, conversion(scale, self.hull.scale)
         inputs, near = validate_plan.Inputs(None), []
         for formula in progress(formulas, "Salts that the reference lacks", unit="formula"):
             if atoms := lowest_if_near(formula, *about):
@@ -189,7 +191,12 @@ class Stages:
     def search(self, form: Document, seed: int = 0) -> Document:
         """The form after a structure search of its formula."""
         maker = SearchMaker(engine=self.engine, budget=SEARCH_BUDGET, seed=seed, reference=self.reference)
-        exploration = maker.explore(Target.parse(form["formula"]))
+        try:
+            exploration = maker.explore(Target.parse(form["formula"]))
+        except (InputError, DatabaseError):
+            raise
+        except HullwardError as error:  # none of its relaxations came to a crystal
+            return next_form(form, failure=str(error))
         inputs = validate_plan.Inputs(None)
         inputs.add_frame(next(load_structures([best_forms(exploration.id, 1)[0]["structure"]])))
         lower = _if_lower(form, next(self._outcomes(inputs)))
@@ -221,13 +228,13 @@ def complete_reference(
 
     def compute(study: Completion) -> None:
         added = stages.stable_salts(salts)
-        study.added, study.completed = [each["label"] for each in added.values()], reference
+        study.added, study["completed"] = [each["label"] for each in added.values()], reference
         if added:
             listed = ", ".join(map(conventional_formula, added))
             log.info("The reference lacks %s. The potential's estimates take their place", listed)
             entries = [Entry(f, each["e_form"], structure=each["structure"]) for f, each in added.items()]
             credit = f" It lacks {listed}, for which estimates of {stages.engine.title} stand in, not DFT."
-            study.completed = save_reference(table.including(entries, credit))
+            study["completed"] = save_reference(table.including(entries, credit))
 
     asked = Completion(reference=reference, method=save_engine(stages.engine), salts=salts)
     return str(cached(asked, compute).completed) if salts else reference
@@ -247,28 +254,23 @@ def make_labels(
     """
     stages, filters = Stages(Prototype.from_dict(prototype), reference), Filters.of(settings)
     kind, table = stages.prototype, load_reference(reference)
-    arrays = store.load_arrays(
-        store.load(HullEnergies, screen_steps.build_hull(reference, prototype, axes, filters.repeats)).arrays
-    )
+    hull = screen_steps.build_hull(reference, prototype, axes, filters.repeats)
+    arrays = store.load_arrays(store.load(HullEnergies, hull).arrays)
     known = spaces.holds(like_counted(kind.counts), axes, arrays["known_sites"])
-    wanted = spaces.one_per_crystal(kind, axes, np.zeros(known.shape), filters.repeats) & filters.allow(
-        kind, axes
-    )
-    if filters.new:
-        wanted &= ~known
+    wanted = spaces.one_per_crystal(kind, axes, np.zeros(known.shape), filters.repeats)
+    wanted &= filters.allow(kind, axes) & ~(known & filters.new)
     if not wanted.any():
         raise InputError("no crystal of these elements passes the filters")
     top, max_hull = settings["top"], settings["max_hull"]
     search = rounds.Rounds(kind, axes, arrays["e_hull"], wanted, known, top, max_hull, seed)
-    plan = content_id(prototype, reference, axes, settings, seed, method_id(stages.engine))
+    plan = content_id(prototype, reference, axes, filters, top, max_hull, seed, method_id(stages.engine))
 
     def recall(number: int, choose: Callable[[], np.ndarray]) -> np.ndarray:
         def compute(study: RelaxationRound) -> None:
             study.arrays = store.save_arrays({"crystals": choose()})
 
-        return store.load_arrays(cached(RelaxationRound(plan=plan, number=number), compute).arrays)[
-            "crystals"
-        ]
+        stored = cached(RelaxationRound(plan=plan, number=number), compute)
+        return store.load_arrays(stored.arrays)["crystals"]
 
     forms: list[Document] = []
     log.info("Relaxing the likeliest of %s crystals with %s", f"{wanted.sum():,}", stages.engine.title)
