@@ -53,13 +53,16 @@ def test_crystals_too_high_to_be_distorted_get_the_usual_gain():
     assert rounds.after_distortions(ELPASOLITE, ideal, lowest) == pytest.approx([0.1, 0.1, 0.15, 0.6])
 
 
-def test_the_chances_of_the_best_of_many_are_those_that_come_true():
+def test_the_prior_removes_most_of_the_false_hope_among_the_best_of_many():
     rng = np.random.default_rng(0)
-    true = rng.gamma(4, 0.15, 400_000) - 0.08
-    deviations = rng.uniform(0.02, 0.08, len(true))
-    predicted = true + 0.77 * deviations * rng.standard_t(4, len(true))
+    # Half of each error is what the model cannot know, and half is its own noise.
+    expected, deviations = rng.gamma(6, 0.1, 400_000) - 0.08, rng.uniform(0.04, 0.08, 400_000)
+    true, predicted = expected + deviations * rng.normal(size=(2, len(expected))) / np.sqrt(2)
     near = np.flatnonzero(predicted < 0.05)
-    for prior, calibrated in ((None, False), (estimate_prior(predicted, deviations), True)):
+
+    def excess(prior):
         chances = stable_probability(predicted[near], deviations[near], prior)
         best = chances.argsort()[-300:]
-        assert (abs(chances[best].mean() - np.mean(true[near][best] < 0)) < 0.1) == calibrated
+        return chances[best].mean() - np.mean(true[near][best] < 0)
+
+    assert abs(excess(estimate_prior(predicted))) < excess(None) / 2

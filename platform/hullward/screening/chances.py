@@ -1,11 +1,12 @@
 """The chance that a crystal is stable, corrected for its having been picked as one of the best of many.
 
 Far more crystals lie just above the hull than below it. So one that is predicted below the hull is likelier
-to be an ordinary crystal with a large error than its error bar alone suggests. The distribution of the true
-distances is estimated from all the predictions of a screen, and Bayes' rule does the rest.
+to be an ordinary crystal with a large error than its error bar alone suggests. How much likelier follows
+from the distribution of all the predictions of a screen, by Bayes' rule.
 """
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.special import stdtr
 
 _STEP = 0.005
@@ -14,7 +15,10 @@ GRID = np.arange(-0.6, 1.0, _STEP) + _STEP / 2
 
 # Errors follow Student's t with four degrees of freedom, and 90% of them lie within 1.645 deviations.
 _TAIL, _WIDTH = 4, 1.645 / 2.132
-_ITERATIONS = 100
+_SMOOTHING = 0.02  # eV/atom
+# The share of a prediction's variance that is noise, which a ranking selects for. The rest is the model's own
+# doubt, for which its mean already allows.
+_UNFORESEEN = 0.5
 
 
 def _likelihoods(distances: np.ndarray, deviations: np.ndarray) -> np.ndarray:
@@ -23,21 +27,11 @@ def _likelihoods(distances: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     return (1 + scaled**2 / _TAIL) ** (-(_TAIL + 1) / 2)
 
 
-def estimate_prior(distances: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """The weights on `GRID` that best explain these predicted distances (n,) and their deviations (n,).
-
-    It is their deconvolution, by expectation maximisation on a histogram.
-    """
-    prior = np.ones(len(GRID))
-    if len(distances):
-        levels = np.rint(4 * np.log(np.clip(deviations, 0.005, 2.0) / 0.005)).astype(int)
-        bins = np.rint((np.clip(distances, GRID[0], GRID[-1]) - GRID[0]) / (2 * _STEP)).astype(int)
-        counts = np.bincount(levels * len(GRID) + bins)
-        level, place = np.divmod(filled := np.flatnonzero(counts), len(GRID))
-        likelihoods = _likelihoods(GRID[0] + 2 * _STEP * place, 0.005 * np.exp(level / 4))
-        for _ in range(_ITERATIONS):
-            # A few crystals' worth of weight everywhere keeps a small screen from ruling anything out.
-            prior = prior * (counts[filled] / (likelihoods @ prior) @ likelihoods) + 5 / len(GRID)
+def estimate_prior(distances: np.ndarray) -> np.ndarray:
+    """Weights on `GRID`, from the predicted distances (n,) of all the crystals to choose from."""
+    counts = np.histogram(distances, np.append(GRID, GRID[-1] + _STEP) - _STEP / 2)[0]
+    # A few crystals' worth of weight everywhere keeps a small screen from ruling anything out.
+    prior = (gaussian_filter1d(counts.astype(float), _SMOOTHING / _STEP) + 5 / len(GRID)) ** _UNFORESEEN
     return prior / prior.sum()
 
 

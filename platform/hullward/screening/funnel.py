@@ -10,7 +10,7 @@ import numpy as np
 from hullward.crystals.formulas import NOBLE_GASES
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype, like_counted
-from hullward.screening.chances import estimate_prior, stable_probability
+from hullward.screening.chances import stable_probability
 from hullward.screening.known import undercuts
 from hullward.screening.oxidation import lptos
 from hullward.screening.training import TrainingSet
@@ -194,14 +194,6 @@ def rank_by_probability(
     return short[best], exact[best], chances[best]
 
 
-def prior_of(funnel: Funnel, rough_std: np.ndarray) -> np.ndarray:
-    """The distribution of the new crystals' true distances to the hull, as `chances` takes it."""
-    return estimate_prior(
-        funnel.e_above_hull[funnel.untried],
-        total_uncertainty(rough_std[funnel.untried], False, funnel.scale_error),
-    )
-
-
-def total_uncertainty(std: np.ndarray, labelled: np.ndarray | bool, scale_error: float = 0.0) -> np.ndarray:
+def total_uncertainty(std: np.ndarray, labelled: np.ndarray, scale_error: float = 0.0) -> np.ndarray:
     """The standard deviation of a hull distance, from the model's and from whether a label replaces it."""
     return np.hypot(np.where(labelled, 0.0, std), math.hypot(LABEL_ERROR, scale_error))

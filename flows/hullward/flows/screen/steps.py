@@ -17,7 +17,7 @@ from hullward.progress import log
 from hullward.schemas import Candidate, Dataset, Model, Screen, content_id
 from hullward.schemas.studies import screens as studies
 from hullward.screening.candidates import count_stages, in_order, is_uncertain
-from hullward.screening.funnel import prior_of
+from hullward.screening.chances import estimate_prior
 from hullward.screening.guided import FEW_LABELS, FEWEST_TESTED, fit_guided
 from hullward.screening.known import known_members
 from hullward.screening.properties import Property, held_out_errors
@@ -180,7 +180,7 @@ def _ranked(**inputs: Any) -> str:
         view, top = screens.ScreenView(screen), screen.settings.top
         prototype, counts = view.training.prototype, dict(view.funnel.counts)
         if is_uncertain(view.model) and not screen.settings.own_labels:
-            prior = prior_of(view.funnel, view.model.approximate_std_all(view.axes))
+            prior = estimate_prior(view.funnel.e_above_hull[view.funnel.untried])
             screen.arrays = store.save_arrays({"prior": prior})
         rows = [] if screen.settings.own_labels else list(view.judge.listed(view.funnel, top))
         apart = [row for row in rows if row["status"] == NO_REFERENCE]

@@ -171,7 +171,7 @@ class ScreenCounts(EmbeddedDocument):
 class Screen(Study):
     """A model's predictions held against a reference. `labels` is the name of the model's data set.
 
-    Its array `prior` is the distribution of the distances to the hull that `p_stable` assumes.
+    Its array `prior` holds the weights of the distances to the hull that `p_stable` assumes.
     """
 
     model = Link("Model", required=True)
