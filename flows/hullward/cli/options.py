@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from pathlib import Path
@@ -78,6 +79,17 @@ def out_folder(function: Callable[..., None]) -> Callable[..., None]:
         "--out", required=True, type=folder, metavar="DIR", help="The folder for the results."
     )
     return option(writes("out", folder=True)(function))
+
+
+def dry_run_option(about: str) -> Decorator:
+    """Add `--dry-run`, with which `--out` may be left out."""
+
+    def needs_no_folder(context: click.Context, _option: click.Parameter, dry_run: bool) -> bool:
+        if dry_run:
+            context.default_map = {"out": tempfile.gettempdir()}
+        return dry_run
+
+    return click.option("--dry-run", is_flag=True, is_eager=True, callback=needs_no_folder, help=about)
 
 
 def settings_options(settings: type, *names: str) -> Decorator:

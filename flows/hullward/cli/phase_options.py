@@ -14,18 +14,22 @@ from hullward.errors import InputError
 from hullward.thermo.free_energy.protocol import Protocol
 
 
-def protocol_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add the options of a `FreeEnergyMaker` to a command, which gets it as `energies`."""
-
-    @click.option(
+def temperatures_option(default: bool | str = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The option that `protocol_options` needs above it. `default` is what its help says of the default."""
+    return click.option(
         "--temperatures",
         nargs=2,
         type=float,
         default=(Protocol.low, Protocol.high),
-        show_default=True,
+        show_default=default,
         metavar="LOW HIGH",
         help="In K. The liquid must be liquid at HIGH.",
     )
+
+
+def protocol_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of a `FreeEnergyMaker` to a command, which gets it as `energies`."""
+
     @settings_options(Protocol)
     @click.option("--quasi-harmonic", is_flag=True, help="For solids, phonons in place of dynamics.")
     @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)

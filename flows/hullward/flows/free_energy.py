@@ -22,7 +22,7 @@ from hullward.plots.report import Report, reporting
 from hullward.progress import log
 from hullward.schemas import Model, content_id
 from hullward.schemas.studies.phases import FreeEnergies, PhaseFreeEnergy, StudiedPhase, Transition
-from hullward.thermo.free_energy.phases import grade_warnings, overview, sampled_free_energy
+from hullward.thermo.free_energy.phases import GradeWatch, grade_warnings, overview, sampled_free_energy
 from hullward.thermo.free_energy.protocol import Protocol
 from hullward.thermo.free_energy.results import FreeEnergy, transitions
 
@@ -111,6 +111,8 @@ class FreeEnergyMaker(Maker):
         else:
             inputs |= asdict(protocol) | {"seed": self.seed}
 
+        watch = GradeWatch(engine.grades)
+
         def run() -> FreeEnergy:
             log.info("Computing the free energy of %s", phase.name)
             loaded = phase.load()
@@ -120,9 +122,9 @@ class FreeEnergyMaker(Maker):
                 return quasiharmonic_free_energy(engine.dynamics, loaded.atoms, protocol, self.quantum)
             # Every phase has noise of its own, as the errors of a diagram assume.
             seed = int(content_id(inputs), 16)
-            return sampled_free_energy(engine.dynamics, engine.grades, loaded, protocol, seed)
+            return sampled_free_energy(engine.dynamics, watch, loaded, protocol, seed)
 
-        return cached_free_energy(PhaseFreeEnergy(method=save_engine(engine), **inputs), run)
+        return cached_free_energy(PhaseFreeEnergy(method=save_engine(engine), **inputs), run, watch)
 
 
 def carried_phases(phases: Phases) -> list[Any]:
@@ -186,7 +188,7 @@ def report_free_energies(
     outcomes = Outcomes.load(phases)
 
     def compare(study: FreeEnergies) -> None:
-        study.warnings = grade_warnings(outcomes.energies)
+        study.warnings = grade_warnings(outcomes.grades)
         study.transitions = [
             Transition(
                 below=below, above=above, temperature=c.kelvin, error=c.error, latent_heat=c.latent_heat

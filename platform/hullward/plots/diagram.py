@@ -1,6 +1,7 @@
 """Temperature–composition diagrams, and free energies against temperature."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,20 +10,21 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hullward.plots.style import COLOURS, literal, new_figure
+from hullward.plots.style import COLOURS, GREY, literal, new_figure
 
 if TYPE_CHECKING:
-    from hullward.thermo.diagram import Diagram
+    from hullward.thermo.diagram import Diagram, Invariant
     from hullward.thermo.free_energy import FreeEnergy
 
 _DASHES = ("--", "-.", ":")
-_NARROW = 0.09  # in x: a phase that is never wider gets its name upright beside it
+_FONT, _AXES = 7.5, (405.0, 275.0)  # points: the labels, and about the width and height of the axes
+_Place = tuple[float, float, bool]
 
 
 def diagram_figure(
     diagram: "Diagram", name: str = "", overlays: Mapping[str, "Diagram"] | None = None
 ) -> Figure:
-    """Two-phase fields are shaded. Faint lines are the diagrams of resampled free energies."""
+    """Two-phase fields are shaded, and invariant points marked. Faint lines show the errors."""
     figure, axes = new_figure(6.4, 4.8)
     axes.spines[:].set_visible(True)
     for field in diagram.fields:
@@ -43,7 +45,10 @@ def diagram_figure(
         handles.append(_draw(axes, other, title, **style))
     if diagram.blanks:
         handles.append(_cover_blanks(axes, diagram))
-    _name_phases(axes, diagram)
+    labels = _Labels(axes, min(diagram.sections), max(diagram.sections))
+    _mark_invariants(axes, diagram, labels)
+    _name_phases(diagram, labels)
+    _name_fields(diagram, labels)
     first, second = diagram.elements
     axes.set(xlim=(0, 1), ylim=(min(diagram.sections), max(diagram.sections)), ylabel="Temperature (K)")
     axes.set_xlabel(f"Atom fraction of {second} in {first}–{second}")
@@ -98,23 +103,114 @@ def _draw(axes: Any, diagram: "Diagram", title: str, **style: Any) -> Line2D:
     return handle
 
 
-def _name_phases(axes: Any, diagram: "Diagram") -> None:
-    low, high = min(diagram.sections), max(diagram.sections)
+def _mark_invariants(axes: Any, diagram: "Diagram", labels: "_Labels") -> None:
+    """A dot on the phase that comes or goes, and the temperature above or below it."""
+    for point in diagram.invariants:
+        x = _marked(point)
+        axes.plot(x, point.kelvin, "o", color="black", markersize=3.2, zorder=5, clip_on=False)
+        text, y = f"{point.kelvin:.0f}", labels.height(point.kelvin)
+        width, height = labels.size(text, upright=False)
+        # A eutectic lies in a notch, and has room below.
+        sides = (-1, 1) if len(point.points) == 3 else (1, -1)
+        across = float(np.clip(x, 0.55 * width, 1 - 0.55 * width))
+        labels.place(text, [(across, y + side * 0.9 * height, False) for side in sides], color=GREY)
+
+
+def _marked(point: "Invariant") -> float:
+    return point.points[len(point.points) // 2][1]
+
+
+def _name_phases(diagram: "Diagram", labels: "_Labels") -> None:
+    """Inside its field; or if that is too narrow, in a frame on the phase itself."""
     for name in diagram.stable:
-        kelvin, start, end = np.transpose(diagram.spans(name))
-        room = np.minimum(kelvin - kelvin.min(), kelvin.max() - kelvin) / (high - low)
-        wide = (end - start).max() > _NARROW
-        best = int(np.argmax(np.minimum(end - start, 0.6 * room) if wide else room))
-        style: dict[str, Any] = {"fontsize": 8, "va": "center", "zorder": 4, "textcoords": "offset points"}
-        if wide:
-            centre = (start[best] + end[best]) / 2
-            rotation = 90 * bool(end[best] - start[best] < 0.014 * len(name))
-            axes.annotate(
-                literal(name), (centre, kelvin[best]), (0, 0), ha="center", rotation=rotation, **style
-            )
-        else:
-            x, side = (start[best], -1) if end[best] > 0.9 else (end[best], 1)
-            axes.annotate(literal(name), (x, kelvin[best]), (7 * side, 0), ha="center", rotation=90, **style)
+        text, (kelvin, start, end) = _spelled(name, diagram), np.transpose(diagram.spans(name))
+        if labels.place(text, labels.inside(text, kelvin, start, end), weight="bold"):
+            continue
+        width, height = labels.size(text, upright=True)
+        low, high = labels.height(kelvin.min()), labels.height(kelvin.max())
+        x = float(np.clip(np.median(start + end) / 2, width / 2, 1 - width / 2))
+        heights = np.clip(
+            low + (high - low) * np.array([0.5, 0.3, 0.7, 0.1, 0.9]), height / 2, 1 - height / 2
+        )
+        frame = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0.5}
+        labels.place(text, [(x, y, True) for y in heights], always=True, bbox=frame)
+
+
+def _name_fields(diagram: "Diagram", labels: "_Labels") -> None:
+    """Those that have room for it. The page names the others when they are pointed at."""
+    for field in diagram.fields:
+        text = " + ".join(_spelled(name, diagram) for name in (field.left, field.right))
+        labels.place(text, labels.inside(text, *field.outline.T), color="#3c4650")
+
+
+def _spelled(name: str, diagram: "Diagram") -> str:
+    """With subscripts, if it is a formula of the two elements."""
+    is_formula = re.fullmatch(f"(({'|'.join(diagram.elements)})[0-9]*){{2}}", name)
+    return name.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")) if is_formula else name
+
+
+class _Labels:
+    """Texts that keep clear of each other. A place is two shares of the axes, and whether upright."""
+
+    def __init__(self, axes: Any, low: float, high: float) -> None:
+        self._axes, self._low, self._high = axes, low, high
+        self._taken: list[tuple[float, float, float, float]] = []
+
+    def height(self, kelvin: Any) -> Any:
+        return (kelvin - self._low) / (self._high - self._low)
+
+    def size(self, text: str, upright: bool) -> tuple[float, float]:
+        """As shares of the axes."""
+        along, across = 0.6 * _FONT * len(text) + 4, _FONT + 3
+        return (across if upright else along) / _AXES[0], (along if upright else across) / _AXES[1]
+
+    def inside(self, text: str, kelvin: np.ndarray, start: np.ndarray, end: np.ndarray) -> list[_Place]:
+        """The places at which the text fits into a region: level ones first, and the middle first."""
+        y, found = self.height(kelvin), []
+        for upright in (False, True):
+            (width, height), fitting = self.size(text, upright), []
+            for index in np.flatnonzero((y - height / 2 >= y.min()) & (y + height / 2 <= y.max())):
+                # A phase may be stable on both sides of another, so only what overlaps this row counts.
+                near = (np.abs(y - y[index]) <= height / 2) & (start <= end[index]) & (start[index] <= end)
+                left, right = start[near].max(), end[near].min()
+                if right - left >= width:
+                    room = min(y[index] - y.min(), y.max() - y[index], right - left)
+                    fitting.append((-room, (left + right) / 2, y[index]))
+            found += [(x, at, upright) for _, x, at in sorted(fitting)]
+        return found
+
+    def place(self, text: str, places: Sequence[_Place], always: bool = False, **style: Any) -> bool:
+        """Write the text at the first free place; if `always`, at the first of all when none is free."""
+
+        def is_free(x: float, y: float, upright: bool) -> bool:
+            width, height = self.size(text, upright)
+            apart = (2 * abs(x - a) > width + w or 2 * abs(y - b) > height + h for a, b, w, h in self._taken)
+            return height / 2 <= y <= 1 - height / 2 and all(apart)
+
+        if (chosen := next((one for one in places if is_free(*one)), places[0] if always else None)) is None:
+            return False
+        x, y, upright = chosen
+        self._taken.append((x, y, *self.size(text, upright)))
+        style |= {"fontsize": _FONT, "ha": "center", "va": "center", "rotation": 90 * upright, "zorder": 4}
+        self._axes.text(x, y, literal(text), transform=self._axes.transAxes, **style)
+        return True
+
+
+def pointing(diagram: "Diagram", figure: Figure) -> dict[str, Any]:
+    """What a page needs to tell what lies under the pointer. `figure` has been drawn.
+
+    `box` is the left, bottom, width and height of the axes as shares of the figure.
+    """
+    sections = [
+        {
+            "kelvin": kelvin,
+            "spans": [(name, round(start, 5), round(end, 5)) for name, start, end in cut.spans],
+            "blanks": [blank[:2] for blank in diagram.blanks.get(kelvin, ())],
+        }
+        for kelvin, cut in diagram.sections.items()
+    ]
+    points = [point.row() | {"x": _marked(point)} for point in diagram.invariants]
+    return {"box": figure.axes[0].get_position().bounds, "sections": sections, "points": points}
 
 
 def free_energy_figure(energies: Mapping[str, "FreeEnergy"]) -> Figure:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,16 +11,19 @@ from pymatgen.io.ase import AseAtomsAdaptor
 from scipy.optimize import brentq
 from scipy.special import xlogy
 
+from hullward.crystals.phases import crystal
 from hullward.db.free_energies import Outcomes
+from hullward.db.structures import load_structures
 from hullward.engines import make_engine
 from hullward.flows.diagram import DiagramMaker
-from hullward.flows.free_energy import FreeEnergyMaker
+from hullward.flows.free_energy import FreeEnergyMaker, engine_of
 from hullward.flows.run import run_flow
 from hullward.schemas.migrations import Stored
 from hullward.schemas.migrations.to_2 import phases as migration
-from hullward.schemas.studies.phases import PhaseFreeEnergy, StudiedPhase
+from hullward.schemas.studies.phases import PhaseDiagram, PhaseFreeEnergy, Snapshots, StudiedPhase
 from hullward.thermo.diagram.settings import Modelling
 from hullward.thermo.free_energy import FreeEnergy, Protocol, Rejected
+from hullward.thermo.free_energy.phases import GradeWatch
 
 SMALL = (
     "--atoms",
@@ -34,6 +38,8 @@ SMALL = (
     750,
     1050,
 )
+
+OTHER_LATTICES = ("Al_bcc", "Al_hcp", "Mg_bcc", "Mg_fcc")
 
 
 def summary(folder):
@@ -62,6 +68,8 @@ def test_free_energies_run_on_workers_and_serve_the_diagram(db, cli, eam_file, t
         32,
         "--samples",
         4,
+        "--without",
+        *OTHER_LATTICES,
     )
     cli(*diagram, "--defects", "enthalpy")
     assert db.free_energies.count_documents({}) == 5
@@ -109,6 +117,7 @@ def test_a_metastable_diagram(db, cli, shared, tmp_path):
         (["Al-Mg", "--phase", "gamma=missing.cif"], "neither a file"),
         (["Al-Mg", "--mixtures", 1], "2 to 19 mixtures"),
         (["Al-Mg", "--temperatures", 900, 300], "must rise"),
+        (["Al-Mg", "--budget", 500], "are for making a potential"),
         (["Al-Mg", "--reference", "mp-2019"], "no structures"),
     ],
 )
@@ -154,7 +163,7 @@ def test_the_melt_gets_the_terms_and_mixtures_that_it_needs(
 
     monkeypatch.setattr("hullward.thermo.free_energy.phases.liquid_free_energy", liquid)
     monkeypatch.setattr("hullward.thermo.free_energy.phases.solid_free_energy", solid)
-    quick = ("--defects", "none", "--samples", 0, "--out", tmp_path)
+    quick = ("--defects", "none", "--samples", 0, "--out", tmp_path, "--without", *OTHER_LATTICES)
     cli("diagram", "Al-Mg", "--potential", eam_file, *SMALL, *quick, *options)
     if "--submit" in options:
         cli("worker")
@@ -170,7 +179,7 @@ def test_the_melt_gets_the_terms_and_mixtures_that_it_needs(
 @pytest.mark.parametrize(
     ("failing", "cause", "message"),
     [
-        ("solid", "melted", "no crystal of Al holds (Al_fcc: it failed). Start at a lower temperature"),
+        ("solid", "melted", "no crystal of Al holds (Al_fcc: it failed; Al_bcc: it failed; Al_hcp"),
         ("solid", "collapsed", "Al_fcc has no free energy: it failed"),
         ("liquid", "collapsed", "liquid Al has no free energy: it failed\n"),
         ("liquid", "frozen", "it failed. Raise the highest temperature"),
@@ -183,9 +192,132 @@ def test_a_diagram_stops_at_once_with_the_cause(db, cli, tmp_path, monkeypatch, 
     monkeypatch.setattr(f"hullward.thermo.free_energy.phases.{failing}_free_energy", fail)
     # The other kind of phase fails too, unless it is left out.
     others = ("--without", "Al_fcc", "Cu_fcc") if failing == "liquid" else ()
-    result = cli("diagram", "Al-Cu", "--calculator", "emt", *others, "--out", tmp_path / "out", fails=True)
+    result = cli(
+        "diagram", "Al-Cu", "--calculator", "emt", *others, *SMALL, "--out", tmp_path / "out", fails=True
+    )
     assert message in result.output
-    assert db.free_energies.count_documents({}) == 1 and not (tmp_path / "out").exists()
+    assert (
+        db.free_energies.count_documents({}) == (3 if failing == "solid" else 1)
+        and not (tmp_path / "out").exists()
+    )
+
+
+def test_the_lattices_and_temperatures_are_found_and_the_page_names_what_is_pointed_at(
+    db, cli, eam_file, tmp_path, monkeypatch, page
+):
+    """Closed forms stand in for the dynamics. The melt is ideal, and Mg turns bcc at 1,200 K."""
+    melting = {"Al": 1000, "Mg": 1300}
+
+    def computed(fractions, is_liquid, protocol, gibbs):
+        kelvin = np.geomspace(protocol.low, protocol.high, 13)
+        return FreeEnergy(fractions, is_liquid, kelvin, gibbs(kelvin), np.full((13, 13), 1e-8), 100)
+
+    def liquid(_, fractions, volume, protocol, *rest):
+        if protocol.high < 1300:
+            raise Rejected("frozen", "it froze")
+
+        def gibbs(t):
+            return sum(x * kB * (1.2 * (melting[s] - t) + t * np.log(x)) for s, x in fractions.items())
+
+        return computed(fractions, True, protocol, gibbs)
+
+    def solid(_, atoms, protocol, *rest):
+        name = crystal(atoms).name
+        above = {"Al_fcc": (0, 0), "Mg_hcp": (0, 0), "Mg_bcc": (0.024, -2e-5)}.get(name, (0.02, 0))
+        return computed({name[:2]: 1.0}, False, protocol, lambda t: above[0] + above[1] * t)
+
+    monkeypatch.setattr("hullward.thermo.free_energy.phases.liquid_free_energy", liquid)
+    monkeypatch.setattr("hullward.thermo.free_energy.phases.solid_free_energy", solid)
+    cli("diagram", "Al-Mg", "--potential", eam_file, "--defects", "none", "--samples", 4, "--out", tmp_path)
+    found = summary(tmp_path)
+    crystals = [row["phase"] for row in found["free_energies"] if "_" in row["phase"]]
+    assert crystals == ["Al_fcc", "Mg_hcp", "Mg_bcc"] and found["complete"]
+    points = {point["reaction"]: point["temperature"] for point in found["invariants"]}
+    eutectic = brentq(lambda t: sum(np.exp(1.2 * (1 - top / t)) for top in melting.values()) - 1, 300, 1000)
+    assert points["liquid → Al_fcc + Mg_hcp"] == pytest.approx(eutectic, abs=0.5)
+    assert points["liquid → Mg_bcc"] == pytest.approx((1560 * kB - 0.024) / (1.2 * kB - 2e-5), abs=0.5)
+    low, high = found["temperatures"]
+    assert 0.5 * eutectic < low < 0.7 * eutectic and 1400 < high < 1600
+
+    page.set_viewport_size({"width": 420, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 420
+    left, bottom, width, height = page.evaluate("shown.box")
+
+    def pointed(x, kelvin):
+        box, y = page.locator("#diagram").bounding_box(), (kelvin - low) / (high - low)
+        at = {"x": box["width"] * (left + x * width), "y": box["height"] * (1 - bottom - y * height)}
+        page.locator("#diagram").hover(position=at)
+        return page.inner_text("#pointed")
+
+    assert "liquid alone" in pointed(0.3, 1300)
+    assert re.search(r"7[456]% of the atoms are in Al_fcc .* in Mg_hcp", pointed(0.25, 600))
+    assert "eutectic: liquid → Al_fcc + Mg_hcp" in pointed(np.exp(1.2 * (1 - 1300 / eutectic)), eutectic)
+
+
+def test_a_diagram_from_the_symbols_alone_runs_on_workers(db, cli, foundation, tmp_path, monkeypatch):
+    """The smallest run of every step; its numbers mean little. One run is made to extrapolate."""
+    limits = iter([0.0])
+    watch = GradeWatch.__call__
+
+    def strict_once(self, state):
+        watch(self, state)
+        if self.highest is not None and next(limits, None) is not None:
+            self.highest, self.outlier = 1e3, state.atoms
+
+    monkeypatch.setattr(GradeWatch, "__call__", strict_once)
+    monkeypatch.setattr("hullward.flows.diagram.learning.FIRST_LESSONS", 1)
+    monkeypatch.setattr("hullward.flows.diagram.learning.MAX_LESSONS", 2)
+    monkeypatch.setattr("hullward.flows.diagram.learning._PROBE_COUNT", 4)
+    sizes = (
+        "--budget",
+        150,
+        "--level",
+        6,
+        "--search-budget",
+        30,
+        "--search-atoms",
+        4,
+        *SMALL[:3],
+        120,
+        *SMALL[4:8],
+    )
+    models = (
+        "--mixtures",
+        1,
+        "--melt-order",
+        0,
+        "--defects",
+        "none",
+        "--samples",
+        3,
+        "--without",
+        *OTHER_LATTICES,
+    )
+    command = ("diagram", "Al-Mg", *sizes, *models, "--temperatures", 600, 1100, "--out", tmp_path)
+    assert "perturbation" in cli(*command, "--dry-run").output and not db.labels.count_documents({})
+    cli(*command, "--submit")
+    cli("worker")
+    study, found = PhaseDiagram.objects.get(), summary(tmp_path)
+    assert study.training and study.search and (tmp_path / "potential.mtp").exists()
+    first, second = study.lessons
+    assert first.n_labels > 30 and second.n_labels >= 1 and first.model != second.model
+    assert found["teacher"] == "foundation" and {"Al_fcc", "Mg_hcp", "liquid"} <= set(study.stable)
+
+    # The correction is the teacher's energy less the potential's, on that potential's snapshots.
+    (aluminium,) = (phase for phase in study.phases if phase.name == "Al_fcc")
+    pupil = engine_of(study.model, ["Al", "Mg"]).unguarded()
+    frames = list(load_structures(Snapshots.objects.get(id=aluminium.snapshots).frames[:4]))
+    gaps = np.array([foundation.static(atoms).energy - pupil.static(atoms).energy for atoms in frames])
+    shift = next(row for row in found["corrections"] if row["phase"] == "Al_fcc")
+    expected = gaps.mean() - gaps.var(ddof=1) / (2 * kB * shift["kelvin"])
+    assert shift["value"] == pytest.approx(expected / len(frames[0]), abs=1e-5)
+    own, written = (
+        PhaseFreeEnergy.objects.get(id=aluminium.free_energy),
+        pd.read_csv(tmp_path / "free_energies.csv"),
+    )
+    moved = written.query("phase == 'Al_fcc'").gibbs - own.gibbs
+    assert np.interp(shift["kelvin"], own.temperatures, moved) == pytest.approx(shift["value"], abs=1e-5)
 
 
 @job

@@ -4,14 +4,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from hullward.cli.engine_options import EngineChoice, engine_options
-from hullward.cli.options import ListCommand, out_folder, settings_options, submittable
-from hullward.cli.phase_options import protocol_options, read_phases
+from hullward.cli.options import ListCommand, dry_run_option, out_folder, settings_options, submittable
+from hullward.cli.phase_options import protocol_options, read_phases, temperatures_option
 from hullward.thermo.diagram.settings import Modelling
 
 if TYPE_CHECKING:
+    from hullward.engines import Engine
+    from hullward.flows.assyst import AssystMaker
     from hullward.flows.free_energy import FreeEnergyMaker
+    from hullward.flows.search import SearchMaker
 
 
 @click.command("diagram", cls=ListCommand, lists=("--phase", "--without"))
@@ -34,6 +38,20 @@ if TYPE_CHECKING:
 @click.option(
     "--without", multiple=True, metavar="NAME…", help="Leave these phases out, for a metastable diagram."
 )
+@click.option(
+    "--budget", type=click.IntRange(1), help="The teacher's calculations for ASSYST.  [default: as in assyst]"
+)
+@click.option(
+    "--level", type=click.IntRange(2), help="Of the potential that is made.  [default: as in assyst]"
+)
+@click.option(
+    "--search-budget",
+    type=click.IntRange(1),
+    help="Relaxations of the search.  [default: until it converges]",
+)
+@click.option("--search-atoms", type=click.IntRange(2), help="Its largest primitive cell.  [default: 30]")
+@dry_run_option("Print what the teacher would compute, and compute nothing.")
+@temperatures_option("from the melting points")
 @protocol_options
 @settings_options(Modelling)
 @submittable
@@ -45,32 +63,66 @@ def command(
     max_hull: float,
     tdb: tuple[Path, ...],
     without: tuple[str, ...],
+    budget: int | None,
+    level: int | None,
+    search_budget: int | None,
+    search_atoms: int | None,
+    dry_run: bool,
     energies: "FreeEnergyMaker",
     out: Path,
     **modelling: Any,
 ) -> None:
-    """Draw a binary temperature–composition diagram from a potential or a TDB file."""
-    if not choice.given and (phases or reference or not tdb):
-        raise click.UsageError("give a --potential or an --engine" + ", or a --tdb file" * (not tdb))
+    """Draw a binary temperature–composition diagram from the symbols alone, a potential or a TDB file.
+
+    With no --potential, ASSYST makes one and a search finds the compounds. Its teacher is the foundation
+    potential, or the DFT code that --engine names. With --tdb and neither option, the file is drawn alone.
+    """
     from hullward.crystals.formulas import parse_elements
     from hullward.crystals.phases import crystal
-    from hullward.flows.diagram import DiagramMaker, Request
+    from hullward.flows.diagram import DiagramMaker
+    from hullward.flows.diagram.plan import Request
     from hullward.flows.free_energy import engine_of, given_phases
     from hullward.flows.run import run_flow
 
-    elements, solids = parse_elements(system), []
+    context, elements, solids = click.get_current_context(), parse_elements(system), []
+    if tdb and not choice.given and (phases or reference):
+        raise click.UsageError("give a --potential or an --engine for these phases")
     if reference:
         from hullward.db.references import reference_structures
 
         solids = [crystal(atoms).atoms for atoms in reference_structures(reference, elements, max_hull)]
     solids += read_phases(phases)
-    engine = engine_of(choice.engine(elements), elements) if choice.given else None
+    engine = (
+        engine_of(choice.engine(elements) if choice.given else "foundation", elements)
+        if choice.given or not tdb
+        else None
+    )
+    find = context.get_parameter_source("temperatures") is ParameterSource.DEFAULT
+    maker = DiagramMaker(energies=energies, modelling=Modelling(**modelling), find_temperatures=find)
+    # These two are too slow to run the dynamics themselves.
+    if engine and (engine.is_dft or engine.name == "foundation") and not context.params["potential"]:
+        maker.trainer, maker.searcher = _teaching(
+            engine, budget, level, search_budget, search_atoms, energies.seed
+        )
+        engine = None
+    elif dry_run or budget or level or search_budget or search_atoms:
+        raise click.UsageError(
+            "--dry-run, --budget, --level, --search-budget and --search-atoms are for making a potential, "
+            "which is done with --engine foundation or a DFT engine and no --potential"
+        )
+    if dry_run:
+        from hullward.assyst.estimate import as_text
+
+        click.echo(as_text(maker.costs(elements, len(solids))))
+        click.echo(
+            "These are the teacher's calculations if the search finds four compounds. The hours are rough."
+        )
+        return
     names = [name.strip() for text in without for name in text.split(",") if name.strip()]
-    maker = DiagramMaker(energies=energies, modelling=Modelling(**modelling))
     flow = maker.make(elements, engine, solids, out, tdb, names)
     # Now, so that a bad file or name shows before the work is queued.
     request = Request(elements=list(elements), tdb=list(map(str, tdb)), without=names)
-    maker.phases(request, given_phases(solids) if engine else None)
+    maker.plan(request, given_phases(solids) if engine or maker.trainer else None, not maker.trainer)
     output = run_flow(flow)
     summary = output.summary
     for row in summary["invariants"]:
@@ -80,3 +132,19 @@ def command(
     for warning in summary["warnings"]:
         click.echo(f"Warning: {warning}", err=True)
     click.echo(f"Report: {output.report}")
+
+
+def _teaching(
+    teacher: "Engine",
+    budget: int | None,
+    level: int | None,
+    relaxations: int | None,
+    atoms: int | None,
+    seed: int,
+) -> tuple["AssystMaker", "SearchMaker"]:
+    from hullward.flows.assyst import AssystMaker
+    from hullward.flows.search import SearchMaker
+
+    settings = {"seed": seed} | ({"level": level} if level else {})
+    trainer = AssystMaker(engine=teacher, settings=settings, budget={"labels": budget} if budget else {})
+    return trainer, SearchMaker(max_atoms=atoms, budget=relaxations, seed=seed)

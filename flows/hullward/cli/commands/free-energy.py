@@ -8,7 +8,7 @@ import click
 
 from hullward.cli.engine_options import EngineChoice, engine_options
 from hullward.cli.options import out_folder, submittable
-from hullward.cli.phase_options import protocol_options, read_phases
+from hullward.cli.phase_options import protocol_options, read_phases, temperatures_option
 
 if TYPE_CHECKING:
     from hullward.flows.free_energy import FreeEnergyMaker
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @click.argument("phases", nargs=-1, required=True, metavar="PHASE...")
 @out_folder
 @engine_options(labels=False)
+@temperatures_option()
 @protocol_options
 @click.option("--quantum", is_flag=True, help="With --quasi-harmonic: quantum statistics.")
 @submittable

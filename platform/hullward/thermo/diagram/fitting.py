@@ -7,9 +7,19 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from hullward.errors import InputError
+from hullward.thermo.diagram.alloys import Side, Wanted, corrected, fitted_sites, fitted_solution, limit_of
 from hullward.thermo.diagram.construction import SCAN, Diagram, build_diagram
-from hullward.thermo.diagram.phases import AntisitePhase, LinePhase, Piecewise, Smooth, Solution, Sublattice
+from hullward.thermo.diagram.phases import (
+    AntisitePhase,
+    FunctionPhase,
+    LinePhase,
+    Piecewise,
+    Smooth,
+    Solution,
+    Sublattice,
+)
 from hullward.thermo.diagram.settings import Modelling
+from hullward.thermo.free_energy.alloying import Alloying
 from hullward.thermo.free_energy.defects import Antisite, Defects
 from hullward.thermo.free_energy.results import FreeEnergy, basis, least_squares
 
@@ -22,6 +32,8 @@ _SAME_CRYSTAL = 2e-4  # eV/atom
 _HIGHEST_ORDER = 8  # Beyond it, a polynomial swings between evenly spaced mixtures.
 _NEGLIGIBLE = 1e-3  # eV/atom
 _SEARCH = 200  # temperatures
+_ALLOY_TEMPERATURES = 3
+_QUICK_SCAN = 40  # steps in temperature, for a diagram that only guides the sampling
 
 Fitted = Smooth | Piecewise
 
@@ -32,7 +44,7 @@ class Measurements:
 
     `order` is the highest Redlich–Kister term of the melt; 0 makes it regular, and None leaves it to the
     data. With `regular_ends`, an element's crystal becomes a regular solution instead of a host of ideal
-    antisites.
+    antisites. With `alloys`, by crystal, the models are fitted to those and hold only as far as they reach.
     """
 
     elements: tuple[str, str]
@@ -41,6 +53,7 @@ class Measurements:
     defects: Mapping[str, Defects]
     order: int | None = None
     regular_ends: bool = True
+    alloys: Mapping[str, Sequence[Alloying]] | None = None
 
     @classmethod
     def of(
@@ -48,18 +61,42 @@ class Measurements:
         elements: Sequence[str],
         energies: Mapping[str, FreeEnergy],
         defects: Mapping[str, Defects],
+        alloys: Mapping[str, Sequence[Alloying]],
         modelling: Modelling,
     ) -> "Measurements":
         """From the free energies of the crystals and the melts together."""
         solids = {name: energy for name, energy in energies.items() if not energy.liquid}
         melts = [energy for energy in energies.values() if energy.liquid]
-        pair, regular = (elements[0], elements[1]), modelling.defects == "harmonic"
-        return cls(pair, solids, melts, defects, modelling.melt_order, regular)
+        pair, regular = (elements[0], elements[1]), modelling.defects in ("sampled", "harmonic")
+        sampled = alloys if modelling.defects == "sampled" else None
+        return cls(pair, solids, melts, defects, modelling.melt_order, regular, sampled)
 
     def diagram(self, low: float, high: float, samples: int = 0, seed: int = 0, scan: int = SCAN) -> Diagram:
         """From `low` to `high` K, with errors from so many `samples`. It is blank where no model holds."""
         whole = build_diagram(self.elements, self.phases(), low, high, self.samples(samples, seed), scan)
         return whole.within(self.holds)
+
+    def wanted(self, low: float, high: float) -> list[Wanted]:
+        """What to sample next: the crystals that would be stable where they have not been sampled yet."""
+        if not self._sides:
+            return []
+        found: dict[tuple[str, str, float], Wanted] = {}
+        rough = build_diagram(self.elements, self.phases(), low, high, scan=_QUICK_SCAN)
+        for kelvin, cut in rough.sections.items():
+            for name, start, end in (span for span in cut.spans if span[0] in self.defects):
+                own, twin = self.x(self.solids[name]), self._merged(name)
+                # The two ends of one lattice meet in the middle.
+                needs = [
+                    (name, 0, min(end, 0.5) * (start < 0.5)),
+                    (twin, 1, (1 - max(start, 0.5)) * (end > 0.5)),
+                ]
+                for phase, host, antisites in (
+                    needs if twin else [(name, 0, end - own), (name, 1, own - start)]
+                ):
+                    if phase and (side := self._sides.get((phase, host))):
+                        for one in side.wanted(kelvin, antisites, 1.0 if own in (0, 1) else 0.5):
+                            found[one[:3]] = max(one, found.get(one[:3], one))
+        return sorted(found.values())
 
     def doubts(self, diagram: Diagram) -> list[str]:
         """A sentence for each reason why the diagram is blank somewhere, or less sure than its errors say."""
@@ -69,13 +106,28 @@ class Measurements:
                 needed.setdefault(blank.phase, []).append(kelvin)
         return [
             *(f"Part of the diagram is blank: {self._shortfall(*item)}" for item in needed.items()),
-            *(f"In {name}, {note}" for name, found in self.defects.items() for note in found.notes),
+            *(
+                f"In {name}, {note}"
+                for name, found in self.defects.items()
+                for note in found.notes
+                if self.alloys is None
+            ),
             *(
                 f"The model of {name} misses its free energies by up to {1000 * misfit:.1f} meV/atom"
                 for name, misfit in self.misfits().items()
                 if misfit > MAX_MISFIT
             ),
         ]
+
+    def alloy_points(self) -> Iterator[tuple[str, float, float, float, float]]:
+        """Each sample of a crystal off its composition: the name, K, x, and G with its error in eV/atom."""
+        for (name, host), side in self._sides.items():
+            solid = self.solids[name]
+            for run in side.data:
+                x, gibbs = self.x(solid) + (1 - 2 * host) * run.antisites, solid(run.kelvin) + run.values
+                error = np.interp(run.kelvin, solid.temperatures, solid.errors)
+                errors = np.sqrt(error**2 + run.covariance.diagonal())
+                yield from ((name, run.kelvin, *row) for row in np.transpose([x, gibbs, errors]).tolist())
 
     def x(self, energy: FreeEnergy) -> float:
         return energy.fractions.get(self.elements[1], 0.0)
@@ -100,7 +152,10 @@ class Measurements:
         for _ in range(count):
             solids = {name: energy.resampled(rng) for name, energy in self.solids.items()}
             melts = [melt.resampled(rng) for melt in self.melts]
-            yield replace(self, solids=solids, melts=melts, order=self.melt_order).phases()
+            alloys = self.alloys and {
+                n: [run.resampled(rng) for run in runs] for n, runs in self.alloys.items()
+            }
+            yield replace(self, solids=solids, melts=melts, order=self.melt_order, alloys=alloys).phases()
 
     @cached_property
     def melt_order(self) -> int:
@@ -217,6 +272,12 @@ class Measurements:
     def misfits(self) -> dict[str, float]:
         """The largest difference between each phase's model and its computed free energies, in eV/atom."""
         found = {name: float(np.abs(g(g.temperatures) - g.values).max()) for name, g in self.solids.items()}
+        for (name, host), side in self._sides.items():
+            for run in side.data:
+                x, gibbs = self._one_sided(name, host, run.kelvin).curve(run.kelvin)
+                own = self.x(self.solids[name])
+                fitted = np.interp(own + (1 - 2 * host) * run.antisites, x, gibbs) - np.interp(own, x, gibbs)
+                found[name] = max(found[name], float(np.abs(fitted - run.values).max()))
         if self.melts:
             x, kelvin, values = self._points(self.melts)
             found[LIQUID] = float(np.abs(self._melt_gibbs(self.melt(), x, kelvin) - values).max())
@@ -229,7 +290,44 @@ class Measurements:
         at = [self.x(energy) for energy in own]
         coldest, hottest = (np.interp(x, at, [energy.temperatures[end] for energy in own]) for end in (0, -1))
         low, high = self._reach(name, kelvin)
-        return (coldest / _MARGIN <= kelvin) & (kelvin <= hottest * _MARGIN) & (low <= x) & (x <= high)
+        warm = (coldest / _MARGIN <= kelvin) & (kelvin <= hottest * _MARGIN)
+        return warm & (low <= x) & (x <= high) & self._is_covered(name, x, kelvin)
+
+    def _is_covered(self, name: str, x: np.ndarray, kelvin: float) -> np.ndarray | bool:
+        """Where the crystal was sampled in composition, if the diagram rests on that."""
+        if self.alloys is None or name not in self.defects:
+            return True
+        found = np.zeros(len(x), bool)
+        for (phase, host), side in self._sides.items():
+            if phase in (name, self._merged(name)):
+                antisites = (1 - 2 * host) * (x - self.x(self.solids[phase]))
+                found |= (antisites > -1e-9) & (antisites <= side.covered(kelvin) + 1e-9)
+        return found
+
+    @cached_property
+    def _sides(self) -> dict[tuple[str, int], Side]:
+        """By crystal and host. Each is sampled from its lowest temperature to about its melting point."""
+        found = {}
+        for name, defects in self.defects.items() if self.alloys is not None else ():
+            solid, runs = self.solids[name], (self.alloys or {}).get(name, ())
+            kelvin = np.linspace(*solid.temperatures[[0, -1]], _SEARCH)
+            if self.melts:
+                molten = solid(kelvin) > self._melt_gibbs(self.melt(), self.x(solid), kelvin)
+                kelvin = kelvin[: molten.argmax() + 1] if molten.any() else kelvin
+            # The temperatures of the runs so far stay, whatever the errors do to the melting point.
+            temperatures = np.linspace(kelvin[0], kelvin[-1], _ALLOY_TEMPERATURES).round()
+            for run in runs:
+                temperatures[np.abs(temperatures - run.kelvin).argmin()] = run.kelvin
+            for host, symbol in enumerate(self.elements):
+                if share := solid.fractions.get(symbol, 0.0):
+                    own = [run for run in runs if run.host == symbol]
+                    at = np.unique(temperatures).tolist()
+                    found[name, host] = Side(name, symbol, share, at, own, bool(defects.notes))
+        return found
+
+    def _sampled(self, name: str | None, host: int) -> Side | None:
+        side = self._sides.get((name, host)) if name else None
+        return side if side and side.data else None
 
     @cached_property
     def _reach(self) -> Callable[[str, float], tuple[float, float]]:
@@ -251,6 +349,14 @@ class Measurements:
                 f"{name} is needed {where}, but it held only from {sampled[0]:.0f} to {sampled[-1]:.0f} K. "
                 "It may hold longer in a larger cell, or another crystal may be missing"
             )
+        if self.alloys is not None:
+            runs = [run for n in (name, self._merged(name)) for run in self.alloys.get(n or "", ())]
+            ends = sorted((run for run in runs if run.ended), key=lambda r: abs(r.kelvin - np.mean(kelvins)))
+            why = f": {ends[0].ended}" if ends else ""
+            return (
+                f"{name} is needed {where} at compositions to which it could not be followed{why}. "
+                "A compound may be missing there"
+            )
         return (
             f"{name} would take up more than {DILUTE:.0%} of antisites {where}, which its model of single "
             "antisites cannot describe. A compound may be missing there"
@@ -264,14 +370,60 @@ class Measurements:
         gibbs, x = self._gibbs(name, kelvin), self.x(self.solids[name])
         if name not in self.defects:
             return LinePhase(name, x, gibbs)
-        defects = self.defects[name]
-        if self.regular_ends and defects.swapped is not None and self._crystals_at(1 - x):
-            return self._terminal(name, round(x), defects.swapped, kelvin)
-        sites = [Sublattice(a.share, self.elements.index(a.host), _cost(a)) for a in defects.antisites]
+        if self._is_terminal(name):
+            return self._solution(name, kelvin)
+        sites, limits = self._sublattices(name), [DILUTE] * len(self.defects[name].antisites)
         if self.regular_ends and 0 < x < 1:
             crowding = [self._crowding(name, sites, host, kelvin) for host in (0, 1)]
             sites = [site._replace(crowding=crowding[site.host]) for site in sites]
-        return AntisitePhase(name, gibbs, sites, limit=DILUTE)
+        for host in (host for host in (0, 1) if self._sampled(name, host)):
+            own = (index for index, site in enumerate(sites) if site.host == host)
+            for index, site, limit in zip(list(own), *self._fitted_sites(name, host), strict=True):
+                sites[index], limits[index] = site, limit
+        return AntisitePhase(name, gibbs, sites, limit=limits)
+
+    def _is_terminal(self, name: str) -> bool:
+        """Whether it is an element's crystal that is described as a solution."""
+        rivals = self._crystals_at(1 - self.x(self.solids[name]))
+        return self.regular_ends and self.defects[name].swapped is not None and bool(rivals)
+
+    def _sublattices(self, name: str) -> list[Sublattice]:
+        return [
+            Sublattice(a.share, self.elements.index(a.host), _cost(a)) for a in self.defects[name].antisites
+        ]
+
+    @cached_property
+    def _fitted_sites(self) -> Callable[[str, int], tuple[list[Sublattice], list[float]]]:
+        return cache(
+            lambda name, host: fitted_sites(
+                [site for site in self._sublattices(name) if site.host == host], self._sides[name, host]
+            )
+        )
+
+    def _one_sided(self, name: str, host: int, kelvin: float) -> Solution | FunctionPhase:
+        """The fitted crystal with antisites on the sites of one host only, as it was sampled."""
+        if self._is_terminal(name):
+            return self._solution(name, kelvin)
+        own, model = (
+            self.x(self.solids[name]),
+            AntisitePhase(name, np.zeros(4), self._fitted_sites(name, host)[0]),
+        )
+        limits = (0.0, own) if host else (own, 1.0)
+        return FunctionPhase(name, lambda x, t: model.with_antisites(np.abs(x - own), t)[0], limits)
+
+    def _solution(self, name: str, kelvin: float) -> Solution:
+        """An element's crystal, fitted to the samples from its own end and from that of its twin."""
+        side, twin = round(self.x(self.solids[name])), self._merged(name)
+        guess, own = self._terminal(name, kelvin), self._sampled(name, side)
+        ends = {side: own, 1 - side: self._sampled(twin, 1 - side)}
+        if not (runs := [(end, run) for end, found in ends.items() if found for run in found.data]):
+            return guess
+        guesses = [self._terminal(name, run.kelvin) for _, run in runs]
+        rough = any(found.rough for found in ends.values() if found)
+        fitted = corrected(guess, *fitted_solution(guesses, runs, rough, bool(twin)))
+        if twin or not own:
+            return fitted
+        return replace(fitted, limits=(1 - limit_of(own), 1.0) if side else (0.0, limit_of(own)))
 
     def _crowding(self, name: str, sites: Sequence[Sublattice], host: int, kelvin: float) -> np.ndarray:
         """(4,), and 0 unless ideal antisites on all sites of `host` would undercut the other element.
@@ -292,13 +444,14 @@ class Measurements:
         lacking = _shifted(self._gibbs(ground, kelvin), raised) - self._gibbs(name, kelvin) - swaps
         return lacking / sum(site.share for site in sites if site.host == host)
 
-    def _terminal(self, name: str, side: int, swapped: float, kelvin: float) -> Solution:
+    def _terminal(self, name: str, kelvin: float) -> Solution:
         """A solution with the computed dilute limit. Ideal antisites could be far too low at the other end.
 
         That end is the other element's ground state, raised by what this lattice costs it at rest. If
         both elements have this lattice, both dilute limits are met.
         """
-        twin = self._twin(name)
+        side, twin, swapped = round(self.x(self.solids[name])), self._twin(name), self.defects[name].swapped
+        assert swapped is not None
         other = twin or min(self._crystals_at(1.0 - side), key=lambda name: self.defects[name].energy)
         near, far = self._gibbs(name, kelvin), self._gibbs(other, kelvin)
         far[0] += 0.0 if twin else swapped - self.defects[other].energy
@@ -327,13 +480,14 @@ class Measurements:
         return None
 
     def _merged(self, name: str) -> str | None:
-        """The twin, if the two are one phase at all compositions: both limits are known, and both mild."""
+        """The twin, if the two are one phase: their samples meet, or both dilute limits are mild."""
         if (twin := self._twin(name)) is None:
             return None
         own, other = self.defects[name], self.defects[twin]
         gap = other.energy - own.energy
         heats = own.antisites[0].energy - gap, other.antisites[0].energy + gap
-        return twin if max(map(abs, heats)) <= _MILD else None
+        sampled = sum(side.furthest for (phase, _), side in self._sides.items() if phase in (name, twin))
+        return twin if sampled > 1 - 1e-9 or max(map(abs, heats)) <= _MILD else None
 
     def _is_second_twin(self, name: str) -> bool:
         return self.x(self.solids[name]) == 1 and self._merged(name) is not None

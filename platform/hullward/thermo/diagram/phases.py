@@ -116,14 +116,15 @@ class Sublattice(NamedTuple):
 class AntisitePhase:
     """A crystal whose antisites mix at random on each sublattice. `gibbs` is that of the perfect crystal.
 
-    The model holds while at most the share `limit` of each sublattice is swapped, and no more ever is.
+    The model holds while at most the share `limit` of each sublattice is swapped, and no more ever is. That
+    is one number, or one for each.
     """
 
     name: str
     gibbs: np.ndarray
     sublattices: Sequence[Sublattice]
     liquid: bool = False
-    limit: float = 1.0
+    limit: float | Sequence[float] = 1.0
 
     @property
     def x(self) -> float:
@@ -135,14 +136,21 @@ class AntisitePhase:
 
     def reach(self, kelvin: float) -> tuple[float, float]:
         """The compositions between which the model holds; (1, 0) if the crystal is too disordered at all."""
-        x, _, held_back = self._states(kelvin)
+        x, _, held_back, _ = self._states(kelvin)
         if not (free := x[held_back < _FEW]).size:
             return 1.0, 0.0
         low, high = (bool(held_back[end]) for end in (0, -1))
         return free.min() + _EDGE if low else 0.0, free.max() - _EDGE if high else 1.0
 
-    def _states(self, kelvin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By rising x: x, the Gibbs energy, and the antisites per atom that `limit` holds back."""
+    def with_antisites(self, antisites: np.ndarray, kelvin: float) -> tuple[np.ndarray, np.ndarray]:
+        """G (n,) and the swapped shares (n, sublattices) at so many per atom, if all sites have one host."""
+        x, gibbs, _, y = self._states(kelvin)
+        order = np.argsort(counts := np.abs(x - self.x))
+        found = np.transpose([np.interp(antisites, counts[order], c[order]) for c in (gibbs, *y.T)])
+        return found[:, 0], found[:, 1:]
+
+    def _states(self, kelvin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """By rising x: x, G, the antisites per atom that `limit` holds back, and the swapped shares."""
         thermal, terms = units.kB * kelvin, basis(kelvin)
         shares = np.array([sites.share for sites in self.sublattices])
         gains = np.array([1 - 2 * sites.host for sites in self.sublattices])
@@ -166,7 +174,7 @@ class AntisitePhase:
         wanted = swapped(np.concatenate([[-np.inf], fine, [np.inf]]))
         y = np.minimum(wanted, self.limit)
         gibbs = terms @ self.gibbs + thermal * ((y * (costs + y * crowding) + mixing(y)) @ shares)
-        return self.x + y @ (gains * shares), gibbs, (wanted - y) @ shares
+        return self.x + y @ (gains * shares), gibbs, (wanted - y) @ shares, y
 
 
 Smooth = LinePhase | Solution | AntisitePhase

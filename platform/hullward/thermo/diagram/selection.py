@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from hullward.crystals.formulas import write_formula
 from hullward.crystals.phases import NamedPhase, crystal, distinct, element_crystal, melt
+from hullward.crystals.symmetry import space_group
 from hullward.errors import HullwardError, InputError
 from hullward.thermo.diagram.fitting import LIQUID
 from hullward.thermo.free_energy.results import Rejected
+
+WARM_LATTICES = ("bcc", "fcc", "hcp")
 
 
 def crystals_of(elements: Sequence[str], given: Sequence[NamedPhase]) -> list[NamedPhase]:
@@ -25,6 +28,24 @@ def crystals_of(elements: Sequence[str], given: Sequence[NamedPhase]) -> list[Na
             if not any(phase.fractions.keys() == {symbol} for phase in given):
                 raise InputError(f"no ground state of {symbol} is known. Give a crystal of it") from None
     return distinct([*(phase for phase in defaults if phase.name not in lattices), *given])
+
+
+def other_lattices(crystals: Sequence[NamedPhase]) -> list[NamedPhase]:
+    """The simple lattices that these crystals' elements do not have yet, and might have when warm."""
+    alone = {min(phase.fractions) for phase in crystals if len(phase.fractions) == 1}
+    have = {crystal(phase.atoms).name for phase in crystals if phase.atoms} | {p.name for p in crystals}
+    every = (crystal(element_crystal(symbol, name)) for symbol in sorted(alone) for name in WARM_LATTICES)
+    return [phase for phase in every if phase.name not in have]
+
+
+def with_found(given: Sequence[NamedPhase], found: Sequence[NamedPhase]) -> list[NamedPhase]:
+    """The given crystals, and those of a search that differ from them in formula or space group."""
+
+    def kind(phase: NamedPhase) -> tuple[str, int]:
+        return str(phase.fractions), space_group(phase.atoms) if phase.atoms else 0
+
+    known = {kind(phase) for phase in given}
+    return distinct([*given, *(phase for phase in found if kind(phase) not in known)])
 
 
 def melts_of(elements: Sequence[str], mixtures: int) -> list[NamedPhase]:
@@ -55,7 +76,7 @@ def check_failures(phases: Sequence[NamedPhase], rejected: Mapping[str, Rejected
         if len(phase.fractions) == 1 and none_holds:
             (symbol,) = phase.fractions
             causes = "; ".join(f"{name}: {rejected[name]}" for name in own)
-            untried = [f"{symbol}:{name}" for name in ("bcc", "fcc", "hcp") if f"{symbol}_{name}" not in own]
+            untried = [f"{symbol}:{name}" for name in WARM_LATTICES if f"{symbol}_{name}" not in own]
             raise HullwardError(
                 f"no crystal of {symbol} holds ({causes}). Start at a lower temperature, or add another "
                 f"crystal{''.join(f', such as {name}' for name in untried[:1])}. If {symbol} is liquid at "

@@ -1,11 +1,12 @@
 """The settings of a diagram's models."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from hullward.errors import InputError
 
 FIRST_MIXTURES, MAX_MIXTURES = 3, 19
+Defects = Literal["sampled", "harmonic", "enthalpy", "none"]
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,12 @@ class Modelling:
         default=None,
         metadata={"help": "Of Redlich–Kister; 0 is regular.  [default: the lowest from 1 that fits]"},
     )
-    defects: Literal["harmonic", "enthalpy", "none"] = field(
-        default="harmonic",
-        metadata={"help": "Antisites with their vibrational entropy, without it, or line phases."},
+    defects: Defects = field(
+        default="sampled",
+        metadata={
+            "help": "Crystals sampled in composition; or single antisites, with their vibrational entropy "
+            "or without it; or line phases."
+        },
     )
     defect_atoms: int = field(default=200, metadata={"help": "About this many per antisite."})
     samples: int = field(default=32, metadata={"help": "Diagrams for the errors."})
@@ -35,7 +39,7 @@ class Modelling:
         order = 1 if self.melt_order is None else self.melt_order
         if not 0 <= order < (FIRST_MIXTURES if self.mixtures is None else self.mixtures) <= MAX_MIXTURES:
             raise InputError(f"a melt of order {order} needs {order + 1} to {MAX_MIXTURES} mixtures")
-        if self.defects not in ("harmonic", "enthalpy", "none") or not 16 <= self.defect_atoms <= 3000:
-            raise InputError("defects are harmonic, enthalpy or none, in cells of 16 to 3,000 atoms")
+        if self.defects not in get_args(Defects) or not 16 <= self.defect_atoms <= 3000:
+            raise InputError("defects are sampled, harmonic, enthalpy or none, in cells of 16 to 3,000 atoms")
         if not 0 <= self.samples <= 1000:
             raise InputError(f"samples must lie between 0 and 1,000, not {self.samples}")

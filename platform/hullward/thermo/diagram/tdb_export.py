@@ -117,7 +117,7 @@ def _model(
         found: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(4))
         found |= {(symbol, 0): end for symbol, end in zip(symbols, ends, strict=True)}
         found |= {(both, k): sign**k * row for k, row in enumerate(terms)}
-        if walled:
+        if walled and limit < 1:
             rise, more = _wall(limit, sign * (1 - 2 * host))
             for key, row in [((symbols[1 - host], 0), rise), *(((both, k), r) for k, r in enumerate(more))]:
                 found[key] = found[key] + row
@@ -126,12 +126,12 @@ def _model(
     if isinstance(phase, Solution):
         start, end = phase.limits
         return [(1.0, both)], mixture(phase.ends, phase.interactions, int(start > 0), end - start)
-    parameters = {}
+    parameters, limits = {}, np.broadcast_to(phase.limit, len(phase.sublattices))
     for index, (share, host, cost, crowding) in enumerate(phase.sublattices):
         ends = [phase.gibbs + (element != host) * (cost + crowding) for element in (0, 1)]
         # With * for "any element", n sublattices need 2n parameters instead of 2^n end members.
         for (own, order), gibbs in mixture(
-            ends, [-crowding] * int(crowding.any()), host, phase.limit
+            ends, [-crowding] * int(crowding.any()), host, limits[index]
         ).items():
             constituents = (own if other == index else "*" for other in range(len(phase.sublattices)))
             parameters[":".join(constituents), order] = share * gibbs

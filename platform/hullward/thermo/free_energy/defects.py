@@ -45,29 +45,35 @@ class Defects:
 
 
 def antisites(
-    dynamics: Dynamics, crystal: Atoms, elements: tuple[str, str], size: int, vibrations: bool
+    dynamics: Dynamics,
+    crystal: Atoms,
+    elements: tuple[str, str],
+    size: int,
+    vibrations: bool,
+    rigid: bool = False,
 ) -> Defects:
     """Each one relaxed at zero pressure in about `size` atoms.
 
     The entropy always holds the change of mass, which the free energies of the crystals hold too. With
-    `vibrations` it also holds the harmonic change of the forces.
+    `vibrations` it also holds the harmonic change of the forces. With `rigid` nothing is relaxed around an
+    antisite, which gives a first guess for a crystal that holds only when warm.
     """
     other = {elements[0]: elements[1], elements[1]: elements[0]}
     cell = standard_cell(crystal)
     # The supercell starts with the atoms of the cell.
-    orbits, perfect = (
-        symmetry(cell, RELAXED).crystallographic_orbits,
-        cell.repeat(repeats(cell, size).tolist()),
-    )
+    kinds, perfect = kinds_of_site(cell), cell.repeat(repeats(cell, size).tolist())
     forces = dynamics(perfect)
     perfect, energy = at_rest(forces, perfect)
     stiffness = log_stiffness(forces, perfect) if vibrations else math.nan
-    found, notes = [], []
-    for site, count in zip(*np.unique(orbits, return_counts=True), strict=True):
+    found, notes = [], ["the antisites are not relaxed"] * rigid
+    for site, count in zip(*np.unique(kinds, return_index=True, return_counts=True)[1:], strict=True):
         host, defective = perfect.symbols[site], perfect.copy()
         defective.symbols[site] = other[host]
         forces = dynamics(defective)
-        defective, swapped = at_rest(forces, defective)
+        if rigid:
+            swapped = forces(defective.positions, defective.cell.array).energy
+        else:
+            defective, swapped = at_rest(forces, defective)
         reached, sites = (atoms.get_scaled_positions(wrap=False) for atoms in (defective, perfect))
         if (
             strays(reached, sites, perfect.cell.array) > STRAY_SHARE
@@ -76,9 +82,7 @@ def antisites(
             raise Rejected(
                 "transformed", f"at rest it turns into another crystal around one {other[host]} atom"
             )
-        entropy = 1.5 * math.log(
-            atomic_masses[atomic_numbers[other[host]]] / atomic_masses[atomic_numbers[host]]
-        )
+        entropy = mass_entropy(host, other[host])
         if vibrations:
             softening = stiffness - log_stiffness(forces, defective) if math.isfinite(stiffness) else math.nan
             if math.isnan(softening):
@@ -91,6 +95,16 @@ def antisites(
     pure = {s: _swapped(dynamics, cell, s) for s in elements} if len(cell.symbols.species()) > 1 else {}
     filled = {symbol: value for symbol, value in pure.items() if value is not None}
     return Defects(space_group(crystal), energy / len(perfect), found, end, notes, filled)
+
+
+def kinds_of_site(cell: Atoms) -> np.ndarray:
+    """(n,) for each atom of a standard cell, the index of its entry in `Defects.antisites`."""
+    return np.unique(symmetry(cell, RELAXED).crystallographic_orbits, return_inverse=True)[1]
+
+
+def mass_entropy(host: str, guest: str) -> float:
+    """In k: what the momenta gain when one atom of `host` becomes one of `guest`."""
+    return 1.5 * math.log(atomic_masses[atomic_numbers[guest]] / atomic_masses[atomic_numbers[host]])
 
 
 def _swapped(dynamics: Dynamics, crystal: Atoms, symbol: str) -> float | None:

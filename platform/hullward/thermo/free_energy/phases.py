@@ -21,15 +21,28 @@ _GRADE_EVERY = 5 * WATCH_EVERY
 Grades = Callable[[Sequence[Atoms]], np.ndarray | None]
 
 
-def sampled_free_energy(
-    dynamics: Dynamics, grades: Grades, phase: NamedPhase, protocol: Protocol, seed: int
-) -> FreeEnergy:
-    """G(T) of a crystal or a melt from an engine's `dynamics`, with the highest of its `grades`."""
-    met: list[float] = []
+class GradeWatch:
+    """Keeps the `highest` of an engine's `grades` in a run, which it looks at `every` so many steps.
 
-    def observe(state: Langevin) -> None:
-        if state.count % _GRADE_EVERY == 0 and (found := grades([state.atoms])) is not None:
-            met.append(float(found[0]))
+    If that is above `MAX_GRADE`, `outlier` is the state that had it.
+    """
+
+    def __init__(self, grades: Grades, every: int = _GRADE_EVERY) -> None:
+        self._grades, self._every = grades, every
+        self.highest: float | None = None
+        self.outlier: Atoms | None = None
+
+    def __call__(self, state: Langevin) -> None:
+        if state.count % self._every or (found := self._grades([atoms := state.atoms])) is None:
+            return
+        if found[0] > (self.highest or 0):
+            self.highest, self.outlier = float(found[0]), atoms if found[0] > MAX_GRADE else None
+
+
+def sampled_free_energy(
+    dynamics: Dynamics, observe: GradeWatch, phase: NamedPhase, protocol: Protocol, seed: int
+) -> FreeEnergy:
+    """G(T) of a crystal or a melt from an engine's `dynamics`."""
 
     def counting(atoms: Atoms) -> Forces:
         forces = dynamics(atoms)
@@ -46,15 +59,15 @@ def sampled_free_energy(
             energy = liquid_free_energy(counting, phase.fractions, volume, protocol, seed, observe)
         else:
             energy = solid_free_energy(counting, phase.atoms, protocol, seed, observe)
-    return replace(energy, grade=max(met, default=None))
+    return replace(energy, grade=observe.highest)
 
 
-def grade_warnings(energies: Mapping[str, FreeEnergy]) -> list[str]:
+def grade_warnings(grades: Mapping[str, float]) -> list[str]:
     """A sentence for each phase in which the potential extrapolated far."""
     return [
-        f"{name} reached the extrapolation grade {energy.grade:.3g}, so the potential may be wrong there"
-        for name, energy in energies.items()
-        if (energy.grade or 0) > MAX_GRADE
+        f"{name} reached the extrapolation grade {grade:.3g}, so the potential may be wrong there"
+        for name, grade in grades.items()
+        if grade > MAX_GRADE
     ]
 
 

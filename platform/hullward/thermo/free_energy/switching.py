@@ -54,17 +54,20 @@ def _round_trips(protocol: Protocol, what: str, leg: Callable[[np.ndarray], np.n
     return work
 
 
-class _Mixture:
-    """`weight` of the real potential, and the rest of the ideal one. `gap` is their last difference."""
+class Mixture:
+    """`weight` of one potential, and the rest of the other. `gap` is their last difference in eV."""
 
-    def __init__(self, real: Forces, ideal: Forces, weight: float) -> None:
-        self._real, self._ideal, self.weight, self.gap = real, ideal, weight, 0.0
+    def __init__(self, one: Forces, other: Forces, weight: float) -> None:
+        self._one, self._other, self.weight, self.gap = one, other, weight, 0.0
 
     def __call__(self, positions: np.ndarray, cell: np.ndarray) -> Evaluation:
-        real, ideal = self._real(positions, cell), self._ideal(positions, cell)
-        self.gap = real.energy - ideal.energy
-        forces = ideal.forces + self.weight * (real.forces - ideal.forces)
-        return Evaluation(ideal.energy + self.weight * self.gap, forces, real.virial)
+        one, other = self._one(positions, cell), self._other(positions, cell)
+        self.gap = one.energy - other.energy
+        return Evaluation(
+            other.energy + self.weight * self.gap,
+            other.forces + self.weight * (one.forces - other.forces),
+            other.virial + self.weight * (one.virial - other.virial),
+        )
 
 
 def switch(state: Langevin, ideal: Forces, protocol: Protocol) -> Work:
@@ -75,7 +78,7 @@ def switch(state: Langevin, ideal: Forces, protocol: Protocol) -> Work:
         # Slowest at the ends, where the energy gap fluctuates most.
         weights = 1 - schedule**2 * (3 - 2 * schedule)
         state.run(rest(protocol))
-        mixture, gaps = _Mixture(real, ideal, weights[0]), []
+        mixture, gaps = Mixture(real, ideal, weights[0]), []
         state.use(mixture)
         for mixture.weight in weights[1:].tolist():
             state.step()

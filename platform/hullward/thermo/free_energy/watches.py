@@ -81,9 +81,12 @@ class LiquidWatch:
         self._earlier.append(fractional)
 
 
-def highest_peak(fractional: np.ndarray) -> float:
-    """The largest structure factor S(k): a few tens in a liquid, and near N in a crystal of N atoms."""
+def highest_peak(fractional: np.ndarray, weights: np.ndarray | float = 1.0) -> float:
+    """The largest structure factor S(k): a few tens in a liquid, and near N in a crystal of N atoms.
+
+    `weights` (n,) are how strongly the atoms scatter.
+    """
     bins = 2 * round(2.5 * len(fractional) ** (1 / 3))
     density = np.zeros((bins,) * 3)
-    np.add.at(density, tuple(np.floor(fractional * bins).astype(int).T % bins), 1)
+    np.add.at(density, tuple(np.floor(fractional * bins).astype(int).T % bins), weights)
     return float(np.abs(np.fft.rfftn(density - density.mean())).max() ** 2 / len(fractional))

@@ -25,6 +25,9 @@ class _OfEngine(Study):
     rejected = StringField()
     message = StringField()
     notes = ListField(StringField())
+    # The highest extrapolation grade of a run, and the state that had it if it is too high.
+    grade = FloatField()
+    outlier = Link("Structure")
 
     meta = {"abstract": True}
 
@@ -52,7 +55,6 @@ class PhaseFreeEnergy(_OfEngine):
     gibbs = ListField(FloatField())
     covariance = ListField(ListField(FloatField()))
     dissipation = FloatField()
-    grade = FloatField()
 
     meta = {"collection": "free_energies"}
 
@@ -72,6 +74,7 @@ class Antisites(_OfEngine):
     elements = ListField(StringField())
     atoms = IntField()
     vibrations = BooleanField()
+    rigid = BooleanField()
 
     group = IntField()
     energy = FloatField()
@@ -82,10 +85,72 @@ class Antisites(_OfEngine):
     meta = {"collection": "antisites"}
 
 
+class AlloyFreeEnergy(_OfEngine):
+    """The Gibbs energy of a crystal in which up to the share `reach` of `host` has become `guest`.
+
+    The fields up to `seed` are the request. `gibbs` counts from the perfect crystal, at `antisites` per atom.
+    `swaps` is the share of the Monte Carlo swaps that were accepted, and `ended` why `reach` was not reached.
+    """
+
+    guide = Link("Antisites")
+    host = StringField()
+    guest = StringField()
+    temperature = FloatField()
+    reach = FloatField()
+    atoms = IntField()
+    steps = IntField()
+    repeats = IntField()
+    seed = IntField()
+
+    antisites = ListField(FloatField())
+    gibbs = ListField(FloatField())
+    covariance = ListField(ListField(FloatField()))
+    swaps = FloatField()
+    ended = StringField()
+
+    meta = {"collection": "alloy_free_energies"}
+
+
+class Snapshots(_OfEngine):
+    """States of a potential's dynamics, for a teacher to label. The fields up to `seed` are the request.
+
+    Each of the `frames` was taken at its one of `kelvins`, and has its one of `energies` in eV.
+    """
+
+    fractions = MapField(FloatField())
+    atoms = IntField()
+    temperatures = ListField(FloatField())
+    count = IntField()
+    swap = ListField(StringField())
+    watched = BooleanField()
+    seed = IntField()
+
+    frames = ListField(Link("Structure"))
+    cell_atoms = IntField()
+    kelvins = ListField(FloatField())
+    energies = ListField(FloatField())
+
+    meta = {"collection": "snapshots"}
+
+
+class Lesson(EmbeddedDocument):
+    """The `model` met `n_labels` new states of its own dynamics, and missed their energies by `error`.
+
+    `grade` is the highest extrapolation grade among them.
+    """
+
+    model = Link("Model")
+    n_labels = IntField()
+    error = FloatField()
+    grade = FloatField()
+
+
 class StudiedPhase(EmbeddedDocument):
     name = StringField(required=True)
     free_energy = Link("PhaseFreeEnergy", required=True)
     antisites = Link("Antisites")
+    alloys = ListField(Link("AlloyFreeEnergy"))
+    snapshots = Link("Snapshots")
 
 
 class Transition(EmbeddedDocument):
@@ -121,7 +186,11 @@ class InvariantPoint(EmbeddedDocument):
 
 
 class PhaseDiagram(Study):
-    """A binary diagram, from a `potential` or else from the first of the files `tdb`."""
+    """A binary diagram, from a `potential` or else from the first of the files `tdb`.
+
+    If the potential was made for it, `training` and `search` are those steps, `model` is the potential
+    after its `lessons`, and the free energies are corrected to the `teacher`.
+    """
 
     elements = ListField(StringField(), required=True)
     potential = StringField()
@@ -132,6 +201,11 @@ class PhaseDiagram(Study):
     high = FloatField()
     defects = StringField()
     samples = IntField()
+    teacher = Link("Method")
+    training = Link("TrainingRun")
+    search = Link("Search")
+    model = Link("Model")
+    lessons = EmbeddedDocumentListField(Lesson)
 
     source = StringField()
     stable = ListField(StringField())

@@ -1,0 +1,173 @@
+"""The last step of a diagram: its stored study, and its report."""
+
+import functools
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from hullward.db import cache, store
+from hullward.db.calculations import save_engine
+from hullward.db.free_energies import Outcomes
+from hullward.engines import Engine
+from hullward.flows.diagram.plan import Plan
+from hullward.flows.free_energy import FreeEnergyMaker, write_free_energies
+from hullward.flows.mtp import add_potential
+from hullward.flows.outputs import Output
+from hullward.plots.report import Report, reporting
+from hullward.schemas.studies.phases import Boundary, InvariantPoint, Lesson, PhaseDiagram, StudiedPhase
+from hullward.thermo.diagram.construction import BOUNDARY_COLUMNS, Diagram, build_diagram
+from hullward.thermo.diagram.fitting import Measurements
+from hullward.thermo.diagram.invariants import INVARIANT_COLUMNS
+from hullward.thermo.diagram.selection import omissions
+from hullward.thermo.diagram.settings import Modelling
+from hullward.thermo.diagram.tdb_export import tdb_text
+from hullward.thermo.free_energy.phases import grade_warnings, overview
+
+
+class DiagramOutput(Output):
+    """`summary` is what `summary.json` holds. `report` is the page, if the flow was given a folder."""
+
+    document = PhaseDiagram
+    stable: list[str]
+    complete: bool
+    summary: dict[str, Any]
+    report: str | None = None
+
+
+@dataclass
+class Drawing:
+    """The diagram of the potential `engine` from its `phases`, corrected to any `teacher`; or a file's."""
+
+    energies: FreeEnergyMaker
+    modelling: Modelling
+    plan: Plan
+    engine: Engine | None
+    teacher: Engine | None
+    phases: list[StudiedPhase]
+
+    @functools.cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.load(self.phases, save_engine(self.teacher) if self.teacher else None)
+
+    @functools.cached_property
+    def model(self) -> Measurements | None:
+        found = self.outcomes.energies, self.outcomes.defects, self.outcomes.alloys
+        return Measurements.of(self.plan.elements, *found, self.modelling) if self.engine else None
+
+    @functools.cached_property
+    def diagrams(self) -> dict[str, Diagram]:
+        """By title: the diagram itself, and then those that are drawn over it."""
+        low, high, found = self.energies.protocol.low, self.energies.protocol.high, {}
+        if self.engine and self.model:
+            title = f"MTP corrected to {self.teacher.title}" if self.teacher else self.engine.title
+            found[title] = self.model.diagram(low, high, self.modelling.samples, self.energies.seed)
+        for title, file in self.plan.assessments().items():
+            found[title] = build_diagram(self.plan.elements, file, low, high)
+        return found
+
+    def output(self) -> DiagramOutput:
+        """Store the study, and write the report if a folder was given."""
+        plan, protocol, modelling = self.plan, self.energies.protocol, self.modelling
+        files, schooling = plan.assessments(), plan.schooling
+        study = PhaseDiagram(
+            elements=plan.elements,
+            potential=self.engine and self.engine.title,
+            phases=self.phases,
+            tdb=list(files),
+            without=plan.without,
+            low=protocol.low,
+            high=protocol.high,
+            defects=modelling.defects,
+            samples=modelling.samples,
+        )
+        if schooling and self.teacher:
+            study.teacher, study.lessons = (
+                save_engine(self.teacher),
+                [Lesson(**one) for one in schooling.lessons],
+            )
+            study.training, study.search, study.model = schooling.training, schooling.search, schooling.model
+        shifts = [{"phase": n, **one._asdict()} for n, found in self.outcomes.shifts.items() for one in found]
+        digests = [file.digest for file in files.values()]
+        study = cache.cached(study, self._fill, asdict(modelling), self.energies.seed, digests, shifts)
+        summary = {
+            "system": "-".join(plan.elements),
+            "source": study.source,
+            "temperatures": [protocol.low, protocol.high],
+            "stable": list(study.stable),
+            "complete": study.complete,
+            "without": plan.without,
+            "invariants": [{key: point[key] for key in INVARIANT_COLUMNS} for point in study.invariants],
+            "free_energies": overview(self.outcomes.energies),
+            "defects": modelling.defects,
+            "alloys": [
+                {"phase": name, "host": run.host, "temperature": run.kelvin}
+                | {"antisites": run.antisites.max(initial=0.0), "swaps": run.swaps, "ended": run.ended}
+                for name, runs in self.outcomes.alloys.items()
+                for run in runs
+            ],
+            "teacher": self.teacher and self.teacher.title,
+            "lessons": schooling.lessons if schooling else [],
+            "corrections": shifts,
+            "melt_order": study.melt_order,
+            "misfits": self.model.misfits() if self.model else {},
+            "warnings": list(study.warnings),
+        }
+        page = str(self._write(Path(plan.out), study.id, summary)) if plan.out else None
+        return DiagramOutput.of(study, summary=summary, report=page)
+
+    def _fill(self, study: PhaseDiagram) -> None:
+        study.source, diagram = next(iter(self.diagrams.items()))
+        study.stable, study.complete = diagram.stable, not diagram.blanks
+        study.invariants = [
+            InvariantPoint(source=title, **point.row())
+            for title, one in self.diagrams.items()
+            for point in one.invariants
+        ]
+        if model := self.model:
+            outcomes, study.melt_order = self.outcomes, model.melt_order if model.melts else None
+            study.warnings = [
+                *model.doubts(diagram),
+                *omissions(outcomes.rejected, outcomes.rejected_defects),
+                *grade_warnings(outcomes.grades),
+                *(
+                    f"{name} is not corrected to the teacher: it did not hold in a small cell, or its "
+                    "labels failed"
+                    for name, found in outcomes.shifts.items()
+                    if not found
+                ),
+            ]
+        store.save_rows(Boundary, study.id, (Boundary(**row) for row in diagram.boundaries()))
+
+    def _write(self, folder: Path, study: str, summary: dict[str, Any]) -> Path:
+        from hullward.plots.diagram import diagram_figure, pointing
+
+        (source, diagram), *overlays = self.diagrams.items()
+        with reporting(folder, "diagram", map(Path, self.plan.tdb)) as report:
+            figure = diagram_figure(diagram, source, dict(overlays))
+            report.figure("diagram", figure, "The diagram", pdf=True)
+            report.table("invariants.csv", summary["invariants"], INVARIANT_COLUMNS, "The invariant points")
+            ties = store.load_rows(Boundary, study)
+            report.table("boundaries.csv", ties, BOUNDARY_COLUMNS, "Both ends of every tie line")
+            if self.model:
+                self._write_model(report, self.model, summary)
+            if self.plan.schooling:
+                add_potential(report, self.plan.schooling.model)
+            rejected = {title: file.rejected for title, file in self.plan.assessments().items()}
+            is_dft = (engine := self.teacher or self.engine) is not None and engine.is_dft
+            shown = {"diagram": diagram, "pointing": pointing(diagram, figure), "rejected": rejected}
+            report.page("diagram.html", summary, is_dft=is_dft, **shown)
+        return report.path()
+
+    def _write_model(self, report: Report, model: Measurements, summary: dict[str, Any]) -> None:
+        origin = f"{summary['system']} from the potential {summary['source']}, fitted by hullward"
+        comment, protocol = ". ".join([origin, *summary["warnings"]]) + ".", self.energies.protocol
+        text = tdb_text(self.plan.elements, model.phases(), protocol.low, protocol.high, comment)
+        report.file("model.tdb", "The fitted model, for pycalphad").write_text(text, "ascii")
+        write_free_energies(report, self.outcomes)
+        rows = ({"phase": n, **site._asdict()} for n, d in model.defects.items() for site in d.antisites)
+        columns = ("phase", "host", "share", "energy", "entropy")
+        report.table("antisites.csv", rows, columns, "What each antisite costs, in eV and eV/K")
+        if model.alloys is not None:
+            columns = ("phase", "temperature", "x", "gibbs", "error")
+            rows = (dict(zip(columns, row, strict=True)) for row in model.alloy_points())
+            report.table("alloys.csv", rows, columns, "The crystals' sampled Gibbs energies by composition")
