@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from jobflow import Flow, Job, Maker, Response, job
 from pydantic import BaseModel
 
-from hullward.crystals.phases import NamedPhase, crystal, distinct, parse_phase
+from hullward.crystals.phases import NamedPhase, distinct, given_crystal, parse_phase
 from hullward.db import cache
 from hullward.db.calculations import save_engine
 from hullward.db.free_energies import Outcomes, cached_free_energy
@@ -140,7 +140,7 @@ def given_phases(argument: Iterable[Any]) -> list[NamedPhase]:
         if isinstance(member, str) and (named := parse_phase(member)):
             found.append(named)
         else:
-            found += (crystal(atoms, atoms.info.get("name")) for atoms in given_structures(member))
+            found += map(given_crystal, given_structures(member))
     return distinct(found)
 
 

@@ -9,6 +9,7 @@ from ase.build import bulk
 from ase.data import covalent_radii
 
 from hullward.crystals.cells import scaled
+from hullward.crystals.extras import extras, require_ordinary
 from hullward.crystals.formulas import (
     ATOMIC_NUMBERS,
     Amounts,
@@ -25,6 +26,7 @@ MAX_ATOMS = 5000  # in a crystal's own cell
 # The space group, and the atoms of the conventional cell.
 LATTICES = {"fcc": (225, 4), "bcc": (229, 2), "hcp": (194, 2), "diamond": (227, 8), "sc": (221, 1)}
 _MELTING_SWELL = 1.12
+_MOMENT = 0.5  # Bohr magnetons. Smaller ones are induced by their neighbours.
 
 
 class NamedPhase(NamedTuple):
@@ -59,6 +61,23 @@ def crystal(atoms: Atoms, name: str | None = None) -> NamedPhase:
     if len(amounts) == 1:
         formula += f"_{lattice_of(cell) or symmetry(cell, RELAXED).number}"
     return NamedPhase(name or formula, _fractions(amounts), cell)
+
+
+def given_crystal(atoms: Atoms) -> NamedPhase:
+    """A user's crystal under its `info["name"]`. What its standard cell would lose is refused."""
+    name = atoms.info.get("name")
+    require_ordinary(atoms, called := name or atoms.get_chemical_formula())
+    if "charges" in extras(atoms):
+        raise InputError(
+            f"{called} has charges on its atoms, which dynamics does not keep. Set them in the potential"
+        )
+    moments = atoms.get_initial_magnetic_moments()
+    if moments.ndim > 1 or (moments.min() < -_MOMENT and moments.max() > _MOMENT):
+        raise InputError(
+            f"{called} has opposed magnetic moments, whose order dynamics does not keep. If the potential "
+            "does not need them, remove them from the structure"
+        )
+    return crystal(atoms, name)
 
 
 def lattice_of(atoms: Atoms) -> str | None:

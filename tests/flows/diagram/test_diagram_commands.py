@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from ase import Atoms
 from ase.build import bulk
 from ase.units import kB
 from jobflow import Flow, job
@@ -126,6 +127,23 @@ def test_bad_requests_are_refused_before_any_work(db, cli, eam_file, tmp_path, a
         message in cli("diagram", *arguments, "--potential", eam_file, "--out", tmp_path, fails=True).output
     )
     assert not db.free_energies.count_documents({})
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [
+        ({"info": {"charge": 1}}, "no neutral, periodic crystal"),
+        ({"pbc": (True, True, False)}, "no neutral, periodic crystal"),
+        ({"charges": [1, -1]}, "charges on its atoms"),
+        ({"magmoms": [2, -2]}, "opposed magnetic moments"),
+    ],
+)
+def test_what_a_phase_states_is_not_dropped(db, cli, eam_file, tmp_path, stated, message):
+    Atoms("AlMg", [(0, 0, 0), (1.7,) * 3], cell=[3.4] * 3, **{"pbc": True} | stated).write(
+        tmp_path / "b2.extxyz"
+    )
+    command = ("free-energy", tmp_path / "b2.extxyz", "--potential", eam_file, "--out", tmp_path / "out")
+    assert message in cli(*command, fails=True).output
 
 
 def test_a_phase_that_dissipates_too_much_gets_more_steps(db, cli, eam_file, tmp_path):

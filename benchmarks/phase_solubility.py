@@ -1,0 +1,132 @@
+"""How much magnesium fcc aluminium dissolves beside γ-Mg17Al12, with the EAM potential of Liu and Adams.
+
+    python benchmarks/phase_solubility.py [STEPS [KELVIN]]
+
+hullward integrates in composition. LAMMPS runs semi-grand-canonical Monte Carlo (`fix atom/swap`), and
+computes its own free energies of both perfect crystals. γ is a line phase on both sides.
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import phase_lammps as peer
+from ase.build import bulk
+from ase.data import atomic_masses
+from ase.io import read
+from public_data import POTENTIALS, write_phase
+from scipy.integrate import quad
+from scipy.optimize import brentq
+
+from hullward.crystals.cells import block
+from hullward.engines import make_engine
+from hullward.thermo.diagram.fitting import Measurements
+from hullward.thermo.free_energy import Protocol, solid_free_energy
+from hullward.thermo.free_energy.alloying import alloying
+from hullward.thermo.free_energy.defects import antisites
+
+FILE, ELEMENTS, ATOMS, X_GAMMA = POTENTIALS / "almg.liu.eam.alloy", ("Al", "Mg"), 256, 17 / 29
+
+
+def ours(crystals, steps, kelvin):
+    """The limit and its error by sampling, and the limit from single antisites."""
+    dynamics = make_engine("lammps", ELEMENTS, files=[FILE]).dynamics
+    protocol = Protocol(kelvin - 15, kelvin + 15, ATOMS, steps, 2)
+    # Magnesium only closes the diagram.
+    short = {"hcp": replace(protocol, steps=120, max_dissipation=1)}
+    solids = {n: solid_free_energy(dynamics, atoms, short.get(n, protocol)) for n, atoms in crystals.items()}
+    defects = {n: antisites(dynamics, crystals[n], ELEMENTS, 108, n == "fcc") for n in ("fcc", "hcp")}
+    dilute = Measurements(ELEMENTS, solids, [], defects)
+    model, longer = replace(dilute, alloys={"fcc": []}), replace(protocol, steps=3 * steps)
+    while wanted := [one for one in model.wanted(protocol.low, protocol.high) if one.phase == "fcc"]:
+        sites = defects["fcc"].antisites
+        runs = [
+            alloying(
+                dynamics, crystals["fcc"], sites, ELEMENTS, one.kelvin, one.reach, longer, round(one.kelvin)
+            )
+            for one in wanted
+        ]
+        print(
+            *(f"{run.kelvin:.0f} K to {run.antisites[-1]:.3f}, {run.swaps:.0%} of swaps" for run in runs),
+            sep="; ",
+        )
+        model = replace(model, alloys={"fcc": [*model.alloys["fcc"], *runs]})
+
+    def limit(measurements):
+        rows = measurements.diagram(protocol.low, protocol.high, samples=32, scan=2).boundaries()
+        return next(row for row in rows if (row["temperature"], row["left"]) == (kelvin, "fcc"))
+
+    return limit(model)["x_left"], limit(model)["x_left_error"], limit(dilute)["x_left"]
+
+
+def pair(symbols):
+    return f"pair_style eam/alloy\npair_coeff * * {FILE.name} {' '.join(symbols)}\n"
+
+
+def composition(potential, steps, kelvin, start):
+    """x and its error at μ(Mg) − μ(Al) = `potential` in eV, from the composition `start`."""
+    atoms = block(bulk("Al", a=4.1), ATOMS)
+    atoms.symbols[np.random.default_rng(0).permutation(len(atoms))[: max(1, round(start * len(atoms)))]] = (
+        "Mg"
+    )
+    # Both have one mass in the run, so the momenta's share of the chemical potential is taken out.
+    potential += 1.5 * peer.KB * kelvin * np.log(atomic_masses[12] / atomic_masses[13])
+    script = f"""{pair(ELEMENTS)}
+        mass * 27
+        velocity all create {2 * kelvin} 1 mom yes
+        fix nph all nph iso 0 0 1 drag 1
+        fix bath all langevin {kelvin} {kelvin} 0.1 2 zero yes
+        fix swap all atom/swap 5 15 3 {kelvin} ke no semi-grand yes types 1 2 mu 0 {potential}
+        variable mg atom type==2
+        compute x all reduce ave v_mg
+        fix out all ave/time 5 1 5 c_x file x
+        run {steps}
+    """
+    x = peer.run(atoms, script, ["x"], [FILE])[0][:, 0]
+    blocks = [part.mean() for part in np.array_split(x[len(x) // 7 :], 8)]
+    return np.mean(blocks), np.std(blocks, ddof=1) / np.sqrt(len(blocks))
+
+
+def theirs(crystals, steps, kelvin):
+    """The limit and its error: where the solution's tangent meets γ."""
+    thermal, rng = peer.KB * kelvin, np.random.default_rng(0)
+    cells = [block(crystals[name], ATOMS) for name in ("fcc", "gamma")]
+    gibbs = np.array(
+        [peer.solid(c, kelvin, steps, 3, pair(sorted(c.symbols.species())), [FILE]) for c in cells]
+    )
+    first, found = (gibbs[1, 0] - gibbs[0, 0]) / X_GAMMA, [(0.01, 0.0)]
+    potentials = first + thermal * np.array([-1.2, -0.2, 0.2, 0.5])
+    for potential, length in zip(potentials, (1, 2, 3, 2), strict=True):
+        found.append(composition(potential, length * steps, kelvin, 1.4 * found[-1][0]))
+    x, errors = np.transpose(found[1:])
+    print("LAMMPS's compositions:", *(f"{a:.4f} ± {b:.4f}" for a, b in found[1:]), sep="  ")
+
+    def limit(x, gibbs):
+        line = np.polynomial.Polynomial.fit(potentials, np.log(x), 1, w=x / errors)
+
+        def above(potential):
+            # Gibbs–Duhem. Below the first run, the solution is ideal.
+            inside = quad(lambda mu: np.exp(line(mu)), potentials[0], potential)[0]
+            return gibbs[0] - thermal * np.exp(line(potentials[0])) - inside + X_GAMMA * potential - gibbs[1]
+
+        return np.exp(line(brentq(above, first - thermal, first + 1.5 * thermal)))
+
+    return limit(x, gibbs[:, 0]), np.std(
+        [limit(rng.normal(x, errors), rng.normal(*gibbs.T)) for _ in range(200)]
+    )
+
+
+def compare(steps=1500, kelvin=600):
+    with tempfile.TemporaryDirectory() as folder:
+        gamma = read(write_phase("Mg17Al12", Path(folder)))
+    crystals, start = {"fcc": bulk("Al"), "gamma": gamma, "hcp": bulk("Mg")}, peer.cpu_seconds()
+    sampled, error, dilute = ours(crystals, int(steps), float(kelvin))
+    print(f"hullward: {sampled:.4f} ± {error:.4f}; from single antisites {dilute:.4f}", flush=True)
+    print("LAMMPS:   {:.4f} ± {:.4f}".format(*theirs(crystals, int(steps), float(kelvin))))
+    print(f"{peer.cpu_seconds() - start:.0f} CPU seconds")
+
+
+if __name__ == "__main__":
+    compare(*sys.argv[1:])
