@@ -40,8 +40,6 @@ SMALL = (
     1050,
 )
 
-OTHER_LATTICES = ("Al_bcc", "Al_hcp", "Mg_bcc", "Mg_fcc")
-
 
 def summary(folder):
     return json.loads((folder / "summary.json").read_text())
@@ -69,8 +67,9 @@ def test_free_energies_run_on_workers_and_serve_the_diagram(db, cli, eam_file, t
         32,
         "--samples",
         4,
-        "--without",
-        *OTHER_LATTICES,
+        "--accuracy",
+        1000,
+        "--no-other-lattices",
     )
     cli(*diagram, "--defects", "enthalpy")
     assert db.free_energies.count_documents({}) == 5
@@ -181,7 +180,7 @@ def test_the_melt_gets_the_terms_and_mixtures_that_it_needs(
 
     monkeypatch.setattr("hullward.thermo.free_energy.phases.liquid_free_energy", liquid)
     monkeypatch.setattr("hullward.thermo.free_energy.phases.solid_free_energy", solid)
-    quick = ("--defects", "none", "--samples", 0, "--out", tmp_path, "--without", *OTHER_LATTICES)
+    quick = ("--defects", "none", "--samples", 0, "--out", tmp_path, "--no-other-lattices")
     cli("diagram", "Al-Mg", "--potential", eam_file, *SMALL, *quick, *options)
     if "--submit" in options:
         cli("worker")
@@ -228,7 +227,8 @@ def test_the_lattices_and_temperatures_are_found_and_the_page_names_what_is_poin
 
     def computed(fractions, is_liquid, protocol, gibbs):
         kelvin = np.geomspace(protocol.low, protocol.high, 13)
-        return FreeEnergy(fractions, is_liquid, kelvin, gibbs(kelvin), np.full((13, 13), 1e-8), 100)
+        variance = 1e-5 / protocol.repeats if (fractions, is_liquid) == ({"Al": 1}, False) else 1e-8
+        return FreeEnergy(fractions, is_liquid, kelvin, gibbs(kelvin), np.full((13, 13), variance), 100)
 
     def liquid(_, fractions, volume, protocol, *rest):
         if protocol.high < 1300:
@@ -241,15 +241,18 @@ def test_the_lattices_and_temperatures_are_found_and_the_page_names_what_is_poin
 
     def solid(_, atoms, protocol, *rest):
         name = crystal(atoms).name
-        above = {"Al_fcc": (0, 0), "Mg_hcp": (0, 0), "Mg_bcc": (0.024, -2e-5)}.get(name, (0.02, 0))
+        above = {"Al_fcc": (0, 0), "Mg_hcp": (0, 0), "Mg_bcc": (0.024, -2e-5)}.get(name, (0.03, 0))
         return computed({name[:2]: 1.0}, False, protocol, lambda t: above[0] + above[1] * t)
 
     monkeypatch.setattr("hullward.thermo.free_energy.phases.liquid_free_energy", liquid)
     monkeypatch.setattr("hullward.thermo.free_energy.phases.solid_free_energy", solid)
-    cli("diagram", "Al-Mg", "--potential", eam_file, "--defects", "none", "--samples", 4, "--out", tmp_path)
+    cli("diagram", "Al-Mg", "--potential", eam_file, "--defects", "none", "--samples", 24, "--out", tmp_path)
     found = summary(tmp_path)
     crystals = [row["phase"] for row in found["free_energies"] if "_" in row["phase"]]
     assert crystals == ["Al_fcc", "Mg_hcp", "Mg_bcc"] and found["complete"]
+    # Al's crystal has an error of 18 K in its melting point, and of 9 K with four times the round trips.
+    longer = PhaseFreeEnergy.objects(repeats__gt=3)
+    assert {one.structure for one in longer} == {longer.get(repeats=12, fractions__Al=1).structure}
     points = {point["reaction"]: point["temperature"] for point in found["invariants"]}
     eutectic = brentq(lambda t: sum(np.exp(1.2 * (1 - top / t)) for top in melting.values()) - 1, 300, 1000)
     assert points["liquid → Al_fcc + Mg_hcp"] == pytest.approx(eutectic, abs=0.5)
@@ -309,8 +312,9 @@ def test_a_diagram_from_the_symbols_alone_runs_on_workers(db, cli, foundation, t
         "none",
         "--samples",
         3,
-        "--without",
-        *OTHER_LATTICES,
+        "--accuracy",
+        1000,
+        "--no-other-lattices",
     )
     command = ("diagram", "Al-Mg", *sizes, *models, "--temperatures", 600, 1100, "--out", tmp_path)
     assert "perturbation" in cli(*command, "--dry-run").output and not db.labels.count_documents({})

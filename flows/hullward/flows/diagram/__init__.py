@@ -36,6 +36,7 @@ from hullward.flows.free_energy import (
 from hullward.flows.search import SearchMaker, SearchOutput
 from hullward.progress import log
 from hullward.schemas.studies.phases import Snapshots, StudiedPhase
+from hullward.thermo.diagram.accuracy import MAX_EFFORT
 from hullward.thermo.diagram.alloys import Wanted
 from hullward.thermo.diagram.fitting import LIQUID
 from hullward.thermo.diagram.selection import (
@@ -48,6 +49,7 @@ from hullward.thermo.diagram.selection import (
 from hullward.thermo.diagram.settings import FIRST_MIXTURES, MAX_MIXTURES, Modelling
 from hullward.thermo.diagram.survey import first_range
 from hullward.thermo.diagram.tdb_export import among
+from hullward.thermo.free_energy.protocol import MAX_REPEATS
 
 _NOT_GIVEN = FreeEnergyMaker()
 _USUAL_COMPOUNDS = 4  # that a search finds, for an estimate of the cost
@@ -131,7 +133,8 @@ class DiagramMaker(Maker):
         crystals = [] if solids is None else crystals_of(request.elements, solids)
         kept = [phase for phase in crystals if not among(phase.name, request.without)]
         # Phonons cannot describe a lattice that holds only when warm.
-        lattices = [] if self.energies.quasi_harmonic else other_lattices(kept)
+        tries = self.modelling.other_lattices and not self.energies.quasi_harmonic
+        lattices = other_lattices(kept) if tries else []
         known = [name for file in request.assessments().values() for name in file.every_name]
         known += [LIQUID, *(phase.name for phase in (*crystals, *lattices))] if crystals else []
         if searched and (unknown := [name for name in request.without if not among(name, known)]):
@@ -249,7 +252,7 @@ def _computing(
     for phase in sorted(phases, key=lambda phase: (len(phase.fractions), phase.structure is None)):
         of_element = phase.structure is not None and len(phase.fractions) == 1
         groups.setdefault(f":{min(phase.fractions)}" if of_element else phase.name, []).append(phase)
-    jobs = [on_engine(phase_job(maker, plan.elements, engine, group)) for group in groups.values()]
+    jobs = [on_engine(phase_job(maker, plan, engine, group)) for group in groups.values()]
     results = [one.output for one in jobs]
     if trainer := maker.trainer:
         frames = probed_frames(results)
@@ -258,18 +261,23 @@ def _computing(
 
 
 @job
-def phase_job(
-    maker: DiagramMaker, elements: list[str], engine: Engine, phases: list[StoredPhase]
-) -> list[Computed]:
+def phase_job(maker: DiagramMaker, plan: Plan, engine: Engine, phases: list[StoredPhase]) -> list[Computed]:
     """The free energies; and of each phase that holds, the antisites and the snapshots for the teacher."""
     found = []
     for phase in phases:
-        energy = maker.energies.compute(engine, phase)
+        effort, protocol = plan.efforts.get(phase.name, 1), maker.energies.protocol
+        longer = replace(protocol, repeats=min(effort * protocol.repeats, MAX_REPEATS))
+        energy = replace(maker.energies, protocol=longer).compute(engine, phase)
+        if energy.rejected and effort > 1:
+            # A longer run may meet a rare change of phase that the shorter one, which stays, did not.
+            continue
         found.append({"name": phase.name, "free_energy": energy.id})
         if phase.structure and not energy.rejected and maker.modelling.defects != "none":
-            found[-1]["antisites"] = steps.single_antisites(maker.modelling, elements, engine, phase)
+            found[-1]["antisites"] = steps.single_antisites(maker.modelling, plan.elements, engine, phase)
         if maker.trainer and not energy.rejected:
-            found[-1]["snapshots"] = learning.probe(engine, phase, stored_energy(energy), maker.energies.seed)
+            found[-1]["snapshots"] = learning.probe(
+                engine, phase, stored_energy(energy), effort, maker.energies.seed
+            )
     outcomes = Outcomes.load([StudiedPhase(**one) for one in found])
     check_failures([phase.load() for phase in phases], outcomes.rejected)
     return found
@@ -323,4 +331,12 @@ def report_diagram(
         for one in model.wanted(protocol.low, protocol.high)
     ]:
         return _then(*jobs, report_diagram(maker, plan, engine, [*results, *(one.output for one in jobs)]))
+    efforts = {name: 2 * plan.efforts.get(name, 1) for name in drawing.limiting()}
+    if efforts := {name: effort for name, effort in efforts.items() if effort <= MAX_EFFORT}:
+        log.info("The accuracy needs longer runs of %s", ", ".join(efforts))
+        melts = [StoredPhase.of(one) for one in melts_of(plan.elements, len(model.melts) - 2)]
+        again = [one for one in (*plan.crystals, *plan.lattices, *melts) if one.name in efforts]
+        return _computing(
+            maker, plan.model_copy(update={"efforts": plan.efforts | efforts}), engine, again, results
+        )
     return drawing.output()

@@ -15,8 +15,9 @@ from hullward.flows.mtp import add_potential
 from hullward.flows.outputs import Output
 from hullward.plots.report import Report, reporting
 from hullward.schemas.studies.phases import Boundary, InvariantPoint, Lesson, PhaseDiagram, StudiedPhase
+from hullward.thermo.diagram.accuracy import imprecise, limiting
 from hullward.thermo.diagram.construction import BOUNDARY_COLUMNS, Diagram, build_diagram
-from hullward.thermo.diagram.fitting import Measurements
+from hullward.thermo.diagram.fitting import QUICK_SCAN, Measurements
 from hullward.thermo.diagram.invariants import INVARIANT_COLUMNS
 from hullward.thermo.diagram.selection import omissions
 from hullward.thermo.diagram.settings import Modelling
@@ -64,6 +65,18 @@ class Drawing:
         for title, file in self.plan.assessments().items():
             found[title] = build_diagram(self.plan.elements, file, low, high)
         return found
+
+    def limiting(self) -> list[str]:
+        """The phases whose errors keep the diagram from the accuracy that was asked for."""
+        protocol, modelling = self.energies.protocol, self.modelling
+        if not (self.model and self.model.melts and modelling.samples):
+            return []
+        rough = self.model.diagram(
+            protocol.low, protocol.high, modelling.samples, self.energies.seed, QUICK_SCAN
+        )
+        return limiting(
+            imprecise(rough.invariants, modelling.accuracy), self.outcomes.energies, self.plan.elements[1]
+        )
 
     def output(self) -> DiagramOutput:
         """Store the study, and write the report if a folder was given."""
@@ -128,6 +141,11 @@ class Drawing:
             study.warnings = [
                 *model.doubts(diagram),
                 *omissions(outcomes.rejected, outcomes.rejected_defects),
+                *(
+                    f"{point.reaction} at {point.kelvin:.0f} K has an error of {point.error:.0f} K, above "
+                    f"the {self.modelling.accuracy:g} K asked for. It needs more steps or larger cells"
+                    for point in imprecise(diagram.invariants, self.modelling.accuracy)
+                ),
                 *grade_warnings(outcomes.grades),
                 *(
                     f"{name} is not corrected to the teacher: it did not hold in a small cell, or its "

@@ -46,9 +46,9 @@ def lesson_frames(plan: Plan, engine: Engine, low: float, high: float, seed: int
     return [frame for snapshots in taken for frame in snapshots.frames]
 
 
-def probe(engine: Engine, phase: StoredPhase, energy: FreeEnergy, seed: int) -> str:
-    """The id of the `Snapshots` from which a free energy is corrected."""
-    inputs = {"atoms": _PROBE_ATOMS, "count": _PROBE_COUNT, "watched": True, "seed": seed}
+def probe(engine: Engine, phase: StoredPhase, energy: FreeEnergy, effort: int, seed: int) -> str:
+    """The id of the `Snapshots` from which a free energy is corrected. `effort` multiplies their number."""
+    inputs = {"atoms": _PROBE_ATOMS, "count": effort * _PROBE_COUNT, "watched": True, "seed": seed}
     return str(take_snapshots(engine, phase, temperatures=probing_temperatures(energy), **inputs).id)
 
 

@@ -43,9 +43,13 @@ class Schooling(BaseModel):
 
 
 class Plan(Request):
-    """The `crystals` are computed, and of the other `lattices` those that a quick look finds to be needed."""
+    """The `crystals` are computed, and of the other `lattices` those that a quick look finds to be needed.
+
+    `efforts` are the factors on the round trips of the phases that needed more.
+    """
 
     crystals: list[StoredPhase] = []
     lattices: list[StoredPhase] = []
     has_melt: bool = False
+    efforts: dict[str, int] = {}
     schooling: Schooling | None = None

@@ -33,7 +33,7 @@ _HIGHEST_ORDER = 8  # Beyond it, a polynomial swings between evenly spaced mixtu
 _NEGLIGIBLE = 1e-3  # eV/atom
 _SEARCH = 200  # temperatures
 _ALLOY_TEMPERATURES = 3
-_QUICK_SCAN = 40  # steps in temperature, for a diagram that only guides the sampling
+QUICK_SCAN = 40  # steps in temperature, for a diagram that only guides the sampling
 
 Fitted = Smooth | Piecewise
 
@@ -81,7 +81,7 @@ class Measurements:
         if not self._sides:
             return []
         found: dict[tuple[str, str, float], Wanted] = {}
-        rough = build_diagram(self.elements, self.phases(), low, high, scan=_QUICK_SCAN)
+        rough = build_diagram(self.elements, self.phases(), low, high, scan=QUICK_SCAN)
         for kelvin, cut in rough.sections.items():
             for name, start, end in (span for span in cut.spans if span[0] in self.defects):
                 own, twin = self.x(self.solids[name]), self._merged(name)
