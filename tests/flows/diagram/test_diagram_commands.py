@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from hullward.schemas.migrations.to_2 import phases as migration
 from hullward.schemas.studies.phases import PhaseDiagram, PhaseFreeEnergy, Snapshots, StudiedPhase
 from hullward.thermo.diagram.settings import Modelling
 from hullward.thermo.free_energy import FreeEnergy, Protocol, Rejected
-from hullward.thermo.free_energy.phases import GradeWatch
+from hullward.thermo.free_energy.watches import SLUGGISH
 
 SMALL = (
     "--atoms",
@@ -68,7 +69,7 @@ def test_free_energies_run_on_workers_and_serve_the_diagram(db, cli, eam_file, t
         "--samples",
         4,
         "--accuracy",
-        1000,
+        0,
         "--no-other-lattices",
     )
     cli(*diagram, "--defects", "enthalpy")
@@ -227,7 +228,7 @@ def test_the_lattices_and_temperatures_are_found_and_the_page_names_what_is_poin
 
     def computed(fractions, is_liquid, protocol, gibbs):
         kelvin = np.geomspace(protocol.low, protocol.high, 13)
-        variance = 1e-5 / protocol.repeats if (fractions, is_liquid) == ({"Al": 1}, False) else 1e-8
+        variance = 0.02 / protocol.steps if (fractions, is_liquid) == ({"Al": 1}, False) else 1e-8
         return FreeEnergy(fractions, is_liquid, kelvin, gibbs(kelvin), np.full((13, 13), variance), 100)
 
     def liquid(_, fractions, volume, protocol, *rest):
@@ -237,7 +238,9 @@ def test_the_lattices_and_temperatures_are_found_and_the_page_names_what_is_poin
         def gibbs(t):
             return sum(x * kB * (1.2 * (melting[s] - t) + t * np.log(x)) for s, x in fractions.items())
 
-        return computed(fractions, True, protocol, gibbs)
+        if protocol.steps != 6000:
+            return computed(fractions, True, protocol, gibbs)
+        return replace(computed(fractions, True, replace(protocol, low=780), gibbs), notes=[SLUGGISH])
 
     def solid(_, atoms, protocol, *rest):
         name = crystal(atoms).name
@@ -250,9 +253,15 @@ def test_the_lattices_and_temperatures_are_found_and_the_page_names_what_is_poin
     found = summary(tmp_path)
     crystals = [row["phase"] for row in found["free_energies"] if "_" in row["phase"]]
     assert crystals == ["Al_fcc", "Mg_hcp", "Mg_bcc"] and found["complete"]
-    # Al's crystal has an error of 18 K in its melting point, and of 9 K with four times the round trips.
-    longer = PhaseFreeEnergy.objects(repeats__gt=3)
-    assert {one.structure for one in longer} == {longer.get(repeats=12, fractions__Al=1).structure}
+    # Al's crystal has an error of 18 K in its melting point, and of 9 K with four times the steps.
+    longer = PhaseFreeEnergy.objects(steps__gt=6000)
+    assert sorted(one.steps for one in longer if one.structure) == [12_000, 24_000]
+    assert all(one.fractions == {"Al": 1} for one in longer if one.structure)
+    # The melts around the eutectic were followed down to it, and no others.
+    assert sorted((one.fractions["Mg"], one.steps) for one in longer if not one.structure) == [
+        (0.25, 12_000),
+        (0.5, 12_000),
+    ]
     points = {point["reaction"]: point["temperature"] for point in found["invariants"]}
     eutectic = brentq(lambda t: sum(np.exp(1.2 * (1 - top / t)) for top in melting.values()) - 1, 300, 1000)
     assert points["liquid → Al_fcc + Mg_hcp"] == pytest.approx(eutectic, abs=0.5)
@@ -277,53 +286,42 @@ def test_the_lattices_and_temperatures_are_found_and_the_page_names_what_is_poin
 
 
 def test_a_diagram_from_the_symbols_alone_runs_on_workers(db, cli, foundation, tmp_path, monkeypatch):
-    """The smallest run of every step; its numbers mean little. One run is made to extrapolate."""
-    limits = iter([0.0])
-    watch = GradeWatch.__call__
+    """Every step at its smallest, but closed forms stand in for the long runs. One of those extrapolates."""
+    kelvin, covariance, runs = np.geomspace(600, 1100, 13), np.full((13, 13), 1e-8), []
 
-    def strict_once(self, state):
-        watch(self, state)
-        if self.highest is not None and next(limits, None) is not None:
-            self.highest, self.outlier = 1e3, state.atoms
+    def liquid(_, fractions, *rest):
+        ideal = sum(xlogy(x, x) for x in fractions.values())
+        return FreeEnergy(
+            fractions, True, kelvin, kB * (1.2 * (900 - kelvin) + kelvin * ideal), covariance, 100
+        )
 
-    monkeypatch.setattr(GradeWatch, "__call__", strict_once)
-    monkeypatch.setattr("hullward.flows.diagram.learning.FIRST_LESSONS", 1)
-    monkeypatch.setattr("hullward.flows.diagram.learning.MAX_LESSONS", 2)
-    monkeypatch.setattr("hullward.flows.diagram.learning._PROBE_COUNT", 4)
-    sizes = (
-        "--budget",
-        150,
-        "--level",
-        6,
-        "--search-budget",
-        30,
-        "--search-atoms",
-        4,
-        *SMALL[:3],
-        120,
-        *SMALL[4:8],
-    )
-    models = (
-        "--mixtures",
-        1,
-        "--melt-order",
-        0,
-        "--defects",
-        "none",
-        "--samples",
-        3,
-        "--accuracy",
-        1000,
-        "--no-other-lattices",
-    )
-    command = ("diagram", "Al-Mg", *sizes, *models, "--temperatures", 600, 1100, "--out", tmp_path)
+    def solid(_, atoms, protocol, seed, watch):
+        if not runs:
+            watch.highest, watch.outlier = 1e3, atoms * (2, 1, 1)
+            watch.outlier.rattle(0.2)
+        runs.append(fractions := crystal(atoms).fractions)
+        return FreeEnergy(fractions, False, kelvin, 0 * kelvin, covariance, 100)
+
+    monkeypatch.setattr("hullward.thermo.free_energy.phases.liquid_free_energy", liquid)
+    monkeypatch.setattr("hullward.thermo.free_energy.phases.solid_free_energy", solid)
+    for name, value in {
+        "FIRST_LESSONS": 1,
+        "_LESSON_COUNT": 1,
+        "_PROBE_COUNT": 4,
+        "_PROBE_ATOMS": 32,
+    }.items():
+        monkeypatch.setattr(f"hullward.flows.diagram.learning.{name}", value)
+    sizes = "--budget 150 --level 6 --search-budget 8 --search-atoms 2 --temperatures 600 1100"
+    models = "--mixtures 1 --melt-order 0 --defects none --samples 0 --accuracy 0 --no-other-lattices"
+    command = ("diagram", "Al-Mg", *sizes.split(), *models.split(), "--out", tmp_path)
     assert "perturbation" in cli(*command, "--dry-run").output and not db.labels.count_documents({})
     cli(*command, "--submit")
     cli("worker")
     study, found = PhaseDiagram.objects.get(), summary(tmp_path)
     assert study.training and study.search and (tmp_path / "potential.mtp").exists()
     first, second = study.lessons
-    assert first.n_labels > 30 and second.n_labels >= 1 and first.model != second.model
+    assert first.n_labels > 15 and second.n_labels == 1 and first.model != second.model
+    assert runs.count({"Al": 1}) == 1 + (study.model != second.model)
     assert found["teacher"] == "foundation" and {"Al_fcc", "Mg_hcp", "liquid"} <= set(study.stable)
 
     # The correction is the teacher's energy less the potential's, on that potential's snapshots.

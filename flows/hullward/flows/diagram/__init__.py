@@ -49,7 +49,7 @@ from hullward.thermo.diagram.selection import (
 from hullward.thermo.diagram.settings import FIRST_MIXTURES, MAX_MIXTURES, Modelling
 from hullward.thermo.diagram.survey import first_range
 from hullward.thermo.diagram.tdb_export import among
-from hullward.thermo.free_energy.protocol import MAX_REPEATS
+from hullward.thermo.free_energy.protocol import MAX_STEPS
 
 _NOT_GIVEN = FreeEnergyMaker()
 _USUAL_COMPOUNDS = 4  # that a search finds, for an estimate of the cost
@@ -116,6 +116,8 @@ class DiagramMaker(Maker):
             return Flow([plan], output=plan.output, name=self.name)
         trainer = self._trainer(symbols)
         trained, found = trainer.make(symbols), self.searcher.make("-".join(sorted(symbols)))
+        if trainer.mode == "teacher" and trainer.corrections(symbols):
+            raise InputError("a diagram's potential learns from the engine's own labels: use the active mode")
         maker = replace(self, trainer=trainer)
         plan = plan_lessons(maker, request, trained.output, found.output, carried_phases(solids))
         return Flow([trained, found, plan], output=plan.output, name=self.name)
@@ -266,7 +268,7 @@ def phase_job(maker: DiagramMaker, plan: Plan, engine: Engine, phases: list[Stor
     found = []
     for phase in phases:
         effort, protocol = plan.efforts.get(phase.name, 1), maker.energies.protocol
-        longer = replace(protocol, repeats=min(effort * protocol.repeats, MAX_REPEATS))
+        longer = replace(protocol, steps=min(effort * protocol.steps, MAX_STEPS))
         energy = replace(maker.energies, protocol=longer).compute(engine, phase)
         if energy.rejected and effort > 1:
             # A longer run may meet a rare change of phase that the shorter one, which stays, did not.
@@ -331,9 +333,9 @@ def report_diagram(
         for one in model.wanted(protocol.low, protocol.high)
     ]:
         return _then(*jobs, report_diagram(maker, plan, engine, [*results, *(one.output for one in jobs)]))
-    efforts = {name: 2 * plan.efforts.get(name, 1) for name in drawing.limiting()}
+    efforts = {name: 2 * plan.efforts.get(name, 1) for name in drawing.too_short()}
     if efforts := {name: effort for name, effort in efforts.items() if effort <= MAX_EFFORT}:
-        log.info("The accuracy needs longer runs of %s", ", ".join(efforts))
+        log.info("The diagram needs longer runs of %s", ", ".join(efforts))
         melts = [StoredPhase.of(one) for one in melts_of(plan.elements, len(model.melts) - 2)]
         again = [one for one in (*plan.crystals, *plan.lattices, *melts) if one.name in efforts]
         return _computing(

@@ -15,7 +15,7 @@ from hullward.flows.mtp import add_potential
 from hullward.flows.outputs import Output
 from hullward.plots.report import Report, reporting
 from hullward.schemas.studies.phases import Boundary, InvariantPoint, Lesson, PhaseDiagram, StudiedPhase
-from hullward.thermo.diagram.accuracy import imprecise, limiting
+from hullward.thermo.diagram.accuracy import imprecise, limiting, too_warm
 from hullward.thermo.diagram.construction import BOUNDARY_COLUMNS, Diagram, build_diagram
 from hullward.thermo.diagram.fitting import QUICK_SCAN, Measurements
 from hullward.thermo.diagram.invariants import INVARIANT_COLUMNS
@@ -66,17 +66,16 @@ class Drawing:
             found[title] = build_diagram(self.plan.elements, file, low, high)
         return found
 
-    def limiting(self) -> list[str]:
-        """The phases whose errors keep the diagram from the accuracy that was asked for."""
-        protocol, modelling = self.energies.protocol, self.modelling
-        if not (self.model and self.model.melts and modelling.samples):
-            return []
+    def too_short(self) -> set[str]:
+        """The phases whose runs keep the diagram from its accuracy, or leave its melt blank."""
+        protocol, modelling, energies = self.energies.protocol, self.modelling, self.outcomes.energies
+        if not (self.model and self.model.melts and modelling.accuracy):
+            return set()
         rough = self.model.diagram(
             protocol.low, protocol.high, modelling.samples, self.energies.seed, QUICK_SCAN
         )
-        return limiting(
-            imprecise(rough.invariants, modelling.accuracy), self.outcomes.energies, self.plan.elements[1]
-        )
+        points = imprecise(rough.invariants, modelling.accuracy)
+        return {*limiting(points, energies, self.plan.elements[1]), *too_warm(rough, energies)}
 
     def output(self) -> DiagramOutput:
         """Store the study, and write the report if a folder was given."""

@@ -8,6 +8,7 @@ import numpy as np
 from hullward.assyst.estimate import Line
 from hullward.crystals.cells import block
 from hullward.crystals.phases import element_crystal
+from hullward.db import store
 from hullward.db.datasets import dataset_members, freeze_dataset
 from hullward.db.structures import load_structures
 from hullward.engines import Engine
@@ -18,6 +19,7 @@ from hullward.flows.diagram.steps import take_snapshots
 from hullward.flows.free_energy import StoredPhase
 from hullward.flows.mtp import MTPFitMaker
 from hullward.progress import log
+from hullward.schemas import Model
 from hullward.thermo.diagram.selection import WARM_LATTICES, melts_of
 from hullward.thermo.diagram.settings import FIRST_MIXTURES
 from hullward.thermo.free_energy.perturbation import probing_temperatures
@@ -90,7 +92,10 @@ def learn(
     labels, repeats = dataset_members(before.dataset)
     members = [*np.repeat(labels, repeats).tolist(), *[atoms.info["label"] for atoms in labelled] * _WEIGHT]
     dataset = freeze_dataset(f"{run.name} with dynamics", members)
-    model = MTPFitMaker(**run.recipe.fit_settings).fit(dataset, start=before.model)
+    last = store.load(Model, before.model)
+    same = {key: last.fitted[key] for key in ("level", "cutoff")}
+    same |= {key: last.settings[key] for key in ("radial_size", "loss")}
+    model = MTPFitMaker(**same).fit(dataset, start=before.model)
     return before.model_copy(update={"lessons": lessons, "dataset": dataset, "model": model})
 
 

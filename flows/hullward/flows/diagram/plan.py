@@ -45,7 +45,7 @@ class Schooling(BaseModel):
 class Plan(Request):
     """The `crystals` are computed, and of the other `lattices` those that a quick look finds to be needed.
 
-    `efforts` are the factors on the round trips of the phases that needed more.
+    `efforts` are the factors on the steps of the phases that needed more.
     """
 
     crystals: list[StoredPhase] = []

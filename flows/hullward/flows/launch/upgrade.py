@@ -167,9 +167,9 @@ def _diagram(calls: Calls) -> Flow:
     elements, _, _, _, tdb, without, old, out, _ = calls["write_diagram"][0]
     jobs = calls["free_energy_job"]
     keys = ("mixtures", "melt_order", "defects", "defect_atoms", "samples")
-    maker = DiagramMaker(
-        energies=_energies(old["energies"]), modelling=Modelling(**{k: old[k] for k in keys})
-    )
+    # The phases and the length of their runs stay as they were queued.
+    modelling = Modelling(**{key: old[key] for key in keys}, other_lattices=False, accuracy=0)
+    maker = DiagramMaker(energies=_energies(old["energies"]), modelling=modelling)
     solids = [_crystal(phase["name"], phase["structure"]) for _, phase, _, _ in jobs if "structure" in phase]
     return maker.make(elements, _with_free_energies(jobs[0][0]) if jobs else None, solids, out, tdb, without)
 

@@ -1,23 +1,27 @@
-"""Which free energies limit the accuracy of a diagram."""
+"""Which free energies need longer runs: for a diagram's accuracy, or to follow its melt further down."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from hullward.thermo.diagram.construction import Diagram
 from hullward.thermo.diagram.fitting import LIQUID
 from hullward.thermo.diagram.invariants import Invariant
 from hullward.thermo.free_energy.results import FreeEnergy
+from hullward.thermo.free_energy.watches import SLUGGISH
 
-MAX_EFFORT = 4  # times the round trips that were asked for
+MAX_EFFORT = 4  # times the steps that were asked for
 _SHARE = 0.4  # of the largest variance in a reaction: a phase with less is not worth running again
 
 
 def imprecise(points: Sequence[Invariant], accuracy: float) -> list[Invariant]:
-    """The reactions of the melt with an error above `accuracy`, in K.
+    """The reactions of the melt with an error above `accuracy`, in K; none if that is 0.
 
     Those among crystals are left out: their entropies are so small that no affordable run would settle them.
     """
-    return [p for p in points if (p.error or 0) > accuracy and any(name == LIQUID for name, _ in p.points)]
+    return [
+        p for p in points if (p.error or 0) > accuracy > 0 and any(name == LIQUID for name, _ in p.points)
+    ]
 
 
 def limiting(points: Sequence[Invariant], energies: Mapping[str, FreeEnergy], second: str) -> list[str]:
@@ -32,6 +36,24 @@ def limiting(points: Sequence[Invariant], energies: Mapping[str, FreeEnergy], se
             name for name, variance in variances.items() if variance >= _SHARE * max(variances.values())
         }
     return sorted(found)
+
+
+def too_warm(diagram: Diagram, energies: Mapping[str, FreeEnergy]) -> list[str]:
+    """The melts that stopped diffusing above where the diagram needs them. A slower sweep goes further.
+
+    One that crystallised would only do so sooner.
+    """
+    melts = sorted(
+        (g.fractions.get(diagram.elements[1], 0.0), name) for name, g in energies.items() if g.liquid
+    )
+    at, found = np.array([x for x, _ in melts]), set[str]()
+    for kelvin, cut in diagram.sections.items():
+        for x in (x for name, *ends in cut.spans if name == LIQUID for x in ends):
+            if any(blank.phase == LIQUID for blank in diagram.blanks.get(kelvin, ())):
+                above = int(at.searchsorted(x))
+                near = (name for _, name in melts[max(above - 1, 0) : above + 1])
+                found |= {name for name in near if kelvin < energies[name].temperatures[0]}
+    return sorted(name for name in found if any(SLUGGISH in note for note in energies[name].notes[-1:]))
 
 
 def _weights(

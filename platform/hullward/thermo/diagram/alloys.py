@@ -62,7 +62,7 @@ class Side:
 
     def wanted(self, kelvin: float, antisites: float, most: float) -> Iterator[Wanted]:
         """The runs that would cover so many antisites here. `most` is the highest reach."""
-        if antisites <= self.covered(kelvin):
+        if 0 < self.covered(kelvin) >= antisites:
             return
         above = int(np.searchsorted(self.temperatures, kelvin))
         for at in self.temperatures[max(above - 1, 0) : above + 1]:

@@ -39,7 +39,9 @@ class Modelling:
     samples: int = field(default=32, metadata={"help": "Diagrams for the errors."})
     accuracy: float = field(
         default=10.0,
-        metadata={"help": "In K. Phases are run longer while a reaction of the melt has a larger error."},
+        metadata={
+            "help": "In K. Phases are run longer until the reactions of the melt reach it; with 0, never."
+        },
     )
 
     def __post_init__(self) -> None:
@@ -48,7 +50,7 @@ class Modelling:
             raise InputError(f"a melt of order {order} needs {order + 1} to {MAX_MIXTURES} mixtures")
         if self.defects not in get_args(Defects) or not 16 <= self.defect_atoms <= 3000:
             raise InputError("defects are sampled, harmonic, enthalpy or none, in cells of 16 to 3,000 atoms")
-        if not self.accuracy > 0:
-            raise InputError(f"the accuracy must be above 0 K, not {self.accuracy:g}")
+        if not self.accuracy >= 0:
+            raise InputError(f"the accuracy must be 0 K or more, not {self.accuracy:g}")
         if not 0 <= self.samples <= 1000:
             raise InputError(f"samples must lie between 0 and 1,000, not {self.samples}")

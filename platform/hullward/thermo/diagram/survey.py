@@ -13,14 +13,15 @@ from hullward.thermo.free_energy.protocol import Protocol
 from hullward.thermo.free_energy.results import FreeEnergy
 
 MIXTURES = 2
-_ATOMS, _SHORTER = 200, 15
+# With much fewer steps the cell lags behind a sweep, and melting points come out hundreds of K off.
+_ATOMS, _STEPS = 200, 480
 _NEAR = 2e-3  # eV/atom, besides twice the error
 _ROUND = 50  # K
 
 
 def quick(protocol: Protocol) -> Protocol:
     """Runs that are good to a few meV/atom."""
-    atoms, steps = min(protocol.atoms, _ATOMS), max(120, protocol.steps // _SHORTER)
+    atoms, steps = min(protocol.atoms, _ATOMS), min(protocol.steps, _STEPS)
     return replace(protocol, atoms=atoms, steps=steps, repeats=2, max_dissipation=1.0)
 
 

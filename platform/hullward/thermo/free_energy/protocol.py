@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from hullward.errors import InputError
 
-MAX_STEPS, MAX_REPEATS = 10**7, 1000
+MAX_STEPS = 10**7
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Protocol:
         limits = {
             "atoms": (100, 10**5),
             "steps": (120, MAX_STEPS),
-            "repeats": (2, MAX_REPEATS),
+            "repeats": (2, 1000),
             "max_dissipation": (0, 10),
         }
         for name, (least, most) in limits.items():

@@ -15,6 +15,7 @@ MAX_SHEAR = 0.06
 BRAGG_SHARE, BRAGG_FLOOR = 0.25, 40.0
 MIN_TRAVEL, TRAVEL_STEPS = 0.35, 500
 MAX_SWELLING = 1.4
+SLUGGISH = "its atoms stopped diffusing"
 
 
 def shear(before: np.ndarray, after: np.ndarray) -> float:
@@ -77,7 +78,7 @@ class LiquidWatch:
         if len(self._earlier) == self._earlier.maxlen:
             squares = np.sum(((fractional - self._earlier[0]) @ state.cell) ** 2, axis=1)
             if squares.mean() < (MIN_TRAVEL * state.spacing) ** 2:
-                raise Rejected("frozen", f"it froze {where}: its atoms stopped diffusing", state.kelvin)
+                raise Rejected("frozen", f"it froze {where}: {SLUGGISH}", state.kelvin)
         self._earlier.append(fractional)
 
 
