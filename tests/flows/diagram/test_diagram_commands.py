@@ -306,6 +306,7 @@ def test_a_diagram_from_the_symbols_alone_runs_on_workers(db, cli, foundation, t
     monkeypatch.setattr("hullward.thermo.free_energy.phases.solid_free_energy", solid)
     for name, value in {
         "FIRST_LESSONS": 1,
+        "TARGET": 0,
         "_LESSON_COUNT": 1,
         "_PROBE_COUNT": 4,
         "_PROBE_ATOMS": 32,
@@ -321,7 +322,7 @@ def test_a_diagram_from_the_symbols_alone_runs_on_workers(db, cli, foundation, t
     assert study.training and study.search and (tmp_path / "potential.mtp").exists()
     first, second = study.lessons
     assert first.n_labels > 15 and second.n_labels == 1 and first.model != second.model
-    assert runs.count({"Al": 1}) == 1 + (study.model != second.model)
+    assert runs.count({"Al": 1}) == 2 and study.model != second.model
     assert found["teacher"] == "foundation" and {"Al_fcc", "Mg_hcp", "liquid"} <= set(study.stable)
 
     # The correction is the teacher's energy less the potential's, on that potential's snapshots.
