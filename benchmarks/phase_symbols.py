@@ -1,0 +1,25 @@
+"""Binary diagrams from their symbols alone, beside the assessments that pycalphad ships.
+
+    python benchmarks/phase_symbols.py OUT [Mg-Ca Al-Mg Al-Ca Al-Li] [-- OPTIONS OF hullward diagram]
+
+No phase is added: each diagram holds what the search finds. Al–Ca has no assessment there.
+"""
+
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pandas as pd
+from phase_lammps import cpu_seconds
+from public_data import hullward
+
+ASSESSMENTS = {"Mg-Ca": "CaMg-06Zho.tdb", "Al-Mg": "Al-Mg_Zhong.tdb", "Al-Ca": None, "Al-Li": "COST507.tdb"}
+
+cut = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+(out, *systems), options = sys.argv[1:cut], sys.argv[cut + 1 :]
+for system in systems or ASSESSMENTS:
+    name, start = ASSESSMENTS.get(system), cpu_seconds()
+    overlay = ("--tdb", files("pycalphad") / "tests/databases" / name) if name else ()
+    hullward("diagram", system, "--engine", "foundation", *overlay, *options, "--out", Path(out, system))
+    print(pd.read_csv(Path(out, system, "invariants.csv")).to_string(index=False))
+    print(f"{system}: {(cpu_seconds() - start) / 60:.1f} CPU minutes")
