@@ -46,8 +46,8 @@ def diagram_figure(
     if diagram.blanks:
         handles.append(_cover_blanks(axes, diagram))
     labels = _Labels(axes, min(diagram.sections), max(diagram.sections))
-    _mark_invariants(axes, diagram, labels)
     _name_phases(diagram, labels)
+    _mark_invariants(axes, diagram, labels)
     _name_fields(diagram, labels)
     first, second = diagram.elements
     axes.set(xlim=(0, 1), ylim=(min(diagram.sections), max(diagram.sections)), ylabel="Temperature (K)")
@@ -76,6 +76,10 @@ def _lines(diagram: "Diagram") -> list[np.ndarray]:
     lines = [field.outline[:, [side, 0]] for field in diagram.fields for side in (1, 2)]
     for point in diagram.invariants:
         lines.append(np.array([(x, point.kelvin) for _, x in (point.points[0], point.points[-1])]))
+        if point.kind == "polymorphic":
+            # It also ends the fields that the colder form has with other phases.
+            cold = (field.outline[-1] for field in diagram.fields if point.below[0][0] in field[:2])
+            lines += [np.array([(a, t), (b, t)]) for t, a, b in cold if abs(t - point.kelvin) < 0.1]
     # A line phase bounds two fields, and its dashes would fill each other's gaps.
     upright: dict[float, list[float]] = {}
     for line in lines:
@@ -130,7 +134,7 @@ def _name_phases(diagram: "Diagram", labels: "_Labels") -> None:
         low, high = labels.height(kelvin.min()), labels.height(kelvin.max())
         x = float(np.clip(np.median(start + end) / 2, width / 2, 1 - width / 2))
         heights = np.clip(
-            low + (high - low) * np.array([0.5, 0.3, 0.7, 0.1, 0.9]), height / 2, 1 - height / 2
+            low + (high - low) * np.array([0.35, 0.6, 0.15, 0.8]), height / 2, 1 - height / 2
         )
         frame = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0.5}
         labels.place(text, [(x, y, True) for y in heights], always=True, bbox=frame)

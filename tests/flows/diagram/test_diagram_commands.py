@@ -317,7 +317,7 @@ def test_a_diagram_from_the_symbols_alone_runs_on_workers(db, cli, foundation, t
     command = ("diagram", "Al-Mg", *sizes.split(), *models.split(), "--out", tmp_path)
     assert "perturbation" in cli(*command, "--dry-run").output and not db.labels.count_documents({})
     cli(*command, "--submit")
-    cli("worker")
+    assert "failed" not in (said := cli("worker").output), said
     study, found = PhaseDiagram.objects.get(), summary(tmp_path)
     assert study.training and study.search and (tmp_path / "potential.mtp").exists()
     first, second = study.lessons
