@@ -94,7 +94,11 @@ def learn(
     dataset = freeze_dataset(f"{run.name} with dynamics", members)
     last = store.load(Model, before.model)
     same = {key: last.fitted[key] for key in ("level", "cutoff")}
-    same |= {"radial_size": last.settings["radial_size"], "loss": last.fitted["weights"], "checks": False}
+    same |= {
+        "radial_size": last.settings["radial_size"],
+        "loss": dict(last.fitted["weights"]),
+        "checks": False,
+    }
     model = MTPFitMaker(**same).fit(dataset, start=before.model)
     return before.model_copy(update={"lessons": lessons, "dataset": dataset, "model": model})
 
