@@ -1,22 +1,20 @@
-"""How much magnesium fcc aluminium dissolves beside γ-Mg17Al12, with the EAM potential of Liu and Adams.
+"""How much magnesium fcc aluminium dissolves beside pure hcp magnesium, with Liu and Adams's EAM potential.
 
     python benchmarks/phase_solubility.py [STEPS [KELVIN]]
 
 hullward integrates in composition. LAMMPS runs semi-grand-canonical Monte Carlo (`fix atom/swap`), and
-computes its own free energies of both perfect crystals. γ is a line phase on both sides.
+computes its own free energies of both perfect crystals. No compound competes, so the limit is a metastable
+one, and high enough to test the interactions of the solute.
 """
 
 import sys
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import phase_lammps as peer
 from ase.build import bulk
 from ase.data import atomic_masses
-from ase.io import read
-from public_data import POTENTIALS, write_phase
+from public_data import POTENTIALS
 from scipy.integrate import quad
 from scipy.optimize import brentq
 
@@ -27,17 +25,17 @@ from hullward.thermo.free_energy import Protocol, solid_free_energy
 from hullward.thermo.free_energy.alloying import alloying
 from hullward.thermo.free_energy.defects import antisites
 
-FILE, ELEMENTS, ATOMS, X_GAMMA = POTENTIALS / "almg.liu.eam.alloy", ("Al", "Mg"), 256, 17 / 29
+FILE, ELEMENTS, ATOMS = POTENTIALS / "almg.liu.eam.alloy", ("Al", "Mg"), 108
 
 
 def ours(crystals, steps, kelvin):
     """The limit and its error by sampling, and the limit from single antisites."""
     dynamics = make_engine("lammps", ELEMENTS, files=[FILE]).dynamics
     protocol = Protocol(kelvin - 15, kelvin + 15, ATOMS, steps, 2)
-    # Magnesium only closes the diagram.
-    short = {"hcp": replace(protocol, steps=120, max_dissipation=1)}
-    solids = {n: solid_free_energy(dynamics, atoms, short.get(n, protocol)) for n, atoms in crystals.items()}
+    solids = {name: solid_free_energy(dynamics, atoms, protocol) for name, atoms in crystals.items()}
     defects = {n: antisites(dynamics, crystals[n], ELEMENTS, 108, n == "fcc") for n in ("fcc", "hcp")}
+    # Magnesium only gives the far end of the solution's model, and itself dissolves nothing.
+    defects["hcp"].antisites[0] = defects["hcp"].antisites[0]._replace(energy=5.0)
     dilute = Measurements(ELEMENTS, solids, [], defects)
     model, longer = replace(dilute, alloys={"fcc": []}), replace(protocol, steps=3 * steps)
     while wanted := [one for one in model.wanted(protocol.low, protocol.high) if one.phase == "fcc"]:
@@ -56,7 +54,8 @@ def ours(crystals, steps, kelvin):
 
     def limit(measurements):
         rows = measurements.diagram(protocol.low, protocol.high, samples=32, scan=2).boundaries()
-        return next(row for row in rows if (row["temperature"], row["left"]) == (kelvin, "fcc"))
+        at = (row for row in rows if (row["temperature"], row["left"]) == (kelvin, "fcc"))
+        return next(at, {"x_left": np.nan, "x_left_error": np.nan})
 
     return limit(model)["x_left"], limit(model)["x_left_error"], limit(dilute)["x_left"]
 
@@ -90,26 +89,26 @@ def composition(potential, steps, kelvin, start):
 
 
 def theirs(crystals, steps, kelvin):
-    """The limit and its error: where the solution's tangent meets γ."""
+    """The limit and its error: where the solution's tangent meets magnesium."""
     thermal, rng = peer.KB * kelvin, np.random.default_rng(0)
-    cells = [block(crystals[name], ATOMS) for name in ("fcc", "gamma")]
+    cells = [block(crystals[name], ATOMS) for name in ("fcc", "hcp")]
     gibbs = np.array(
         [peer.solid(c, kelvin, steps, 3, pair(sorted(c.symbols.species())), [FILE]) for c in cells]
     )
-    first, found = (gibbs[1, 0] - gibbs[0, 0]) / X_GAMMA, [(0.01, 0.0)]
-    potentials = first + thermal * np.array([-1.2, -0.2, 0.2, 0.5])
+    first, found = gibbs[1, 0] - gibbs[0, 0], [(0.03, 0.0)]
+    potentials = first + thermal * np.array([-1.8, -0.6, 0.1, 0.4])
     for potential, length in zip(potentials, (1, 2, 3, 2), strict=True):
         found.append(composition(potential, length * steps, kelvin, 1.4 * found[-1][0]))
     x, errors = np.transpose(found[1:])
     print("LAMMPS's compositions:", *(f"{a:.4f} ± {b:.4f}" for a, b in found[1:]), sep="  ")
 
     def limit(x, gibbs):
-        line = np.polynomial.Polynomial.fit(potentials, np.log(x), 1, w=x / errors)
+        line = np.polynomial.Polynomial.fit(potentials, np.log(x), 2, w=x / errors)
 
         def above(potential):
             # Gibbs–Duhem. Below the first run, the solution is ideal.
             inside = quad(lambda mu: np.exp(line(mu)), potentials[0], potential)[0]
-            return gibbs[0] - thermal * np.exp(line(potentials[0])) - inside + X_GAMMA * potential - gibbs[1]
+            return gibbs[0] - thermal * np.exp(line(potentials[0])) - inside + potential - gibbs[1]
 
         return np.exp(line(brentq(above, first - thermal, first + 1.5 * thermal)))
 
@@ -118,10 +117,8 @@ def theirs(crystals, steps, kelvin):
     )
 
 
-def compare(steps=1500, kelvin=600):
-    with tempfile.TemporaryDirectory() as folder:
-        gamma = read(write_phase("Mg17Al12", Path(folder)))
-    crystals, start = {"fcc": bulk("Al"), "gamma": gamma, "hcp": bulk("Mg")}, peer.cpu_seconds()
+def compare(steps=900, kelvin=500):
+    crystals, start = {"fcc": bulk("Al"), "hcp": bulk("Mg")}, peer.cpu_seconds()
     sampled, error, dilute = ours(crystals, int(steps), float(kelvin))
     print(f"hullward: {sampled:.4f} ± {error:.4f}; from single antisites {dilute:.4f}", flush=True)
     print("LAMMPS:   {:.4f} ± {:.4f}".format(*theirs(crystals, int(steps), float(kelvin))))
