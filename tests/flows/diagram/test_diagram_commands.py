@@ -323,7 +323,7 @@ def test_a_diagram_from_the_symbols_alone_runs_on_workers(db, cli, foundation, t
     first, second = study.lessons
     assert first.n_labels > 15 and second.n_labels == 1 and first.model != second.model
     assert runs.count({"Al": 1}) == 2 and study.model != second.model
-    assert found["teacher"] == "foundation" and {"Al_fcc", "Mg_hcp", "liquid"} <= set(study.stable)
+    assert found["teacher"] == foundation.title and {"Al_fcc", "Mg_hcp", "liquid"} <= set(study.stable)
 
     # The correction is the teacher's energy less the potential's, on that potential's snapshots.
     (aluminium,) = (phase for phase in study.phases if phase.name == "Al_fcc")
