@@ -133,9 +133,7 @@ def _name_phases(diagram: "Diagram", labels: "_Labels") -> None:
         width, height = labels.size(text, upright=True)
         low, high = labels.height(kelvin.min()), labels.height(kelvin.max())
         x = float(np.clip(np.median(start + end) / 2, width / 2, 1 - width / 2))
-        heights = np.clip(
-            low + (high - low) * np.array([0.35, 0.6, 0.15, 0.8]), height / 2, 1 - height / 2
-        )
+        heights = np.clip(low + (high - low) * np.array([0.35, 0.6, 0.15, 0.8]), height / 2, 1 - height / 2)
         frame = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0.5}
         labels.place(text, [(x, y, True) for y in heights], always=True, bbox=frame)
 
