@@ -1,6 +1,5 @@
 """`hullward assyst`."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ import click
 from hullward.assyst.settings import Parameters
 from hullward.cli.commands.verify import LISTS, TestSet, verify_options
 from hullward.cli.engine_options import EngineChoice, engine_options
-from hullward.cli.options import ListCommand, out_folder, settings_options, submittable
+from hullward.cli.options import ListCommand, dry_run_option, out_folder, settings_options, submittable
 
 # What makes labels accurate would make the coarse relaxations as dear as they are.
 _ONLY_FOR_LABELS = {"kspacing", "kspacing_pure_metal", "scf_tolerance", "max_force", "max_stress", "max_gain"}
@@ -27,12 +26,6 @@ def _by_element(kind: type) -> Callable[[click.Context, click.Parameter, tuple[s
             raise click.BadParameter(f"give ELEMENT=NUMBER, as in Mg={kind(1)}") from None
 
     return parse
-
-
-def _needs_no_folder(context: click.Context, _option: click.Parameter, dry_run: bool) -> bool:
-    if dry_run:
-        context.default_map = {"out": tempfile.gettempdir()}
-    return dry_run
 
 
 def _coarse(choice: EngineChoice) -> EngineChoice:
@@ -85,13 +78,7 @@ def _coarse(choice: EngineChoice) -> EngineChoice:
 )
 @verify_options
 @engine_options(preset="accurate")
-@click.option(
-    "--dry-run",
-    is_flag=True,
-    is_eager=True,
-    callback=_needs_no_folder,
-    help="Print the structures per stage and the cost, and compute nothing.",
-)
+@dry_run_option("Print the structures per stage and the cost, and compute nothing.")
 @out_folder
 @submittable
 def command(
