@@ -20,6 +20,7 @@ def test_atoms_overlap_where_ases_neighbour_list_says_so(seed, size, gap):
         check_structure(atoms, "cell")
     except InputError as error:
         assert "overlap" in str(error)
-        assert len(neighbor_list("i", atoms, CLOSEST))
+        # At exactly the limit, rounding decides.
+        assert len(neighbor_list("i", atoms, CLOSEST + 1e-12))
     else:
-        assert not len(neighbor_list("i", atoms, CLOSEST))
+        assert not len(neighbor_list("i", atoms, CLOSEST - 1e-12))

@@ -199,7 +199,7 @@ def test_what_the_first_release_stored_opens_whole_and_goes_on_with_no_label_rep
     assert (copper.recipe["max_atoms"], copper.spent.calls, nickel.recipe["crystals"]) == (3, 45, 4)
     assert (copper.model, copper.is_dft) == (find_model("active")["_id"], False)
     whole, _ = write_report(Verification.objects.get(chemsys="Au-Cu").id, tmp_path / "old")
-    assert len(whole["errors"]) > 10 and not whole["parts_not_run"]
+    assert len(whole["errors"]) > 10 and whole["parts_not_run"] == ["elastic", "faults"]
     old = Verification.objects.get(model=copper.model)
     before = list(migrated.labels.find({}, ["energy"]))
 

@@ -58,8 +58,10 @@ class Engine(ABC):
     def _require_positive(self, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
+            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < np.inf:
                 raise InputError(f"the {self.name} option {name} must be a positive number, not {value!r}")
+            if value >= 1e15:
+                raise InputError(f"the {self.name} option {name} is far too large")
 
     @classmethod
     def for_elements(cls, elements: Iterable[str], preset: str, **options: Any) -> "Engine":
