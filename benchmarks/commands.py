@@ -39,6 +39,7 @@ class Row(NamedTuple):
 
 SCREEN = "screen --labels table.csv --scale pbe --prototype perovskite --out screen"
 MTP, PEER = "fit/potential.almtp", f"python {Path(__file__).with_name('command_peers.py')}"
+FIT = "--level 16 --cutoff 5 --energy-weight 1 --ridge 1e-12 --robust 0"  # so that it chooses nothing
 PROTOCOL = f"--potential {MTP} --atoms 108 --repeats 2 --max-dissipation 1 --steps {{n}}"
 MELTS = "--temperatures 700 1200 --atoms 108 --steps 1500 --repeats 2 --defects none --max-dissipation 1"
 CRYSTALS = [
@@ -51,7 +52,7 @@ budget = {{labels = {labels}, batch = {batch}}}
 """
 ROWS = [Row(*row) for row in (
     ("import", 500, "structures", "import cells.extxyz --name cells", "ase convert cells.extxyz cells.db"),
-    ("mtp fit", 500, "structures", "mtp fit --dataset cells --name alloy --out fit"),
+    ("mtp fit", 500, "structures", f"mtp fit --dataset cells {FIT} --name alloy --out fit"),
     ("mtp export", 500, "structures", "mtp export alloy --out exported"),
     ("export", 500, "structures", "export out.extxyz --dataset cells", "ase convert cells.db peer.extxyz"),
     ("mtp convert", 500, "structures", "mtp convert cells.extxyz --to out.cfg --elements Al Mg"),

@@ -38,7 +38,7 @@ def site_model(kind, labels):
 
 @cache
 def potential():
-    return mtp.fit_mtp(labelled_cells(150, seed=0), steps=3)
+    return mtp.fit_mtp(labelled_cells(150, seed=0), 16, 5.0, loss=mtp.Loss(), steps=3)
 
 
 def elements(fillings, sites):
@@ -107,7 +107,7 @@ def _(n):
 @case("fit_mtp", 100, "structures")
 def _(n):
     frames = labelled_cells(n, seed=n)
-    return lambda: mtp.fit_mtp(frames, level=12)
+    return lambda: mtp.fit_mtp(frames, 12, 5.0, loss=mtp.Loss())
 
 
 @case("MTPCalculator", 10_000, "atoms")
