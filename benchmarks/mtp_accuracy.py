@@ -86,7 +86,8 @@ if __name__ == "__main__":
         show("Test set", measure_errors(potential, test, threads=1))
         if name in PUBLISHED:
             print("  Published MAE {} meV/atom, {} eV/Å".format(*PUBLISHED[name]))
-        print(f"  Test differences within two errors: {coverage(potential, test):.0%}", flush=True)
+        if potential.error_factor is not None:
+            print(f"  Test differences within two errors: {coverage(potential, test):.0%}")
         if name == "Li-Al":
             formation_energies(potential)
             melt(potential)

@@ -16,7 +16,7 @@ from hullward.db.datasets import freeze_dataset
 from hullward.db.imports import import_frames
 from hullward.engines import make_engine
 from hullward.flows.label import LabelMaker
-from hullward.flows.mtp import MTPFitMaker
+from hullward.flows.mtp import MTPFitMaker, held_out_gap
 from hullward.flows.mtp_files import load_potential
 from hullward.flows.run import run_flow
 from hullward.mtp import Loss, fit_mtp, measure_errors, read_mtp, write_cfg
@@ -153,6 +153,14 @@ def test_a_files_weights_and_config_types_reach_the_fit(db, cli, folder):
         measure_errors(direct, frames[::4]).mae["energy"], rel=1e-3
     )
     assert "&lt;hot&gt;" in (folder / "a/report.html").read_text("utf-8")
+
+
+def test_kinds_of_structure_that_were_not_held_out_are_named():
+    found = ("train", "melt"), ("train", "slab"), ("test", "slab")
+    groups = [{"part": part, "by": "config_type", "name": name} for part, name in found]
+    assert "config_type melt, of" in held_out_gap({"held_out": "trajectories", "groups": groups})
+    assert "too hopeful" in held_out_gap({"held_out": "frames", "groups": groups})
+    assert not held_out_gap({"held_out": None, "groups": groups})
 
 
 def test_compare_gives_differences_with_uncertainties(db, cli, folder, training):

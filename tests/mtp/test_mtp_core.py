@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import bulk
+from ase.calculators.lj import LennardJones
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from hullward.mtp import Loss, fit_mtp, generate_basis
@@ -46,7 +47,19 @@ def test_functions_that_run_away_are_tamed(training, monkeypatch, caplog):
         potential = fit_mtp(training[:60], 10, 5.0, loss=Loss(), steps=8, holdout=0, grades=None)
     assert "Strengthening" in caplog.text
     for pair in itertools.combinations_with_replacement(potential.elements, 2):
-        assert 0 < pushes(potential, *pair, "Cu").min() < 100
+        assert 0 < pushes(potential, *pair, "Cu").min() < 14.4 * 29**2 / 1.8**2  # the bare nuclei
+
+
+def test_a_steep_repulsion_in_the_labels_is_not_taken_for_a_runaway():
+    rng, frames = np.random.default_rng(0), []
+    for a in np.linspace(2.3, 4.0, 20):
+        frames.append(bulk("Cu", a=a, cubic=True))
+        frames[-1].rattle(0.08, rng=rng)
+        frames[-1].calc = LennardJones(sigma=2.3, epsilon=0.05, rc=4.0, smooth=True)
+        frames[-1].get_forces()
+    options = {"loss": Loss(), "steps": 6, "holdout": 0, "grades": None}
+    walled, bare = (fit_mtp(frames, 4, 4.0, wall=wall, **options).report.train for wall in (True, False))
+    assert walled.rmse["force"] < 1.5 * bare.rmse["force"]
 
 
 def test_a_correction_has_no_wall(training):

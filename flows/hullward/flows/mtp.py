@@ -34,6 +34,8 @@ from hullward.schemas import Dataset, Model
 from hullward.schemas.models import Check, GroupErrors
 from hullward.settings import load_settings
 
+_MOST_NAMED = 8
+
 
 class FittedPotential(Output):
     """A stored potential. `errors` holds those of `train` and of `test`, in eV and Å.
@@ -253,6 +255,7 @@ def export_potential(model: str, folder: Path) -> tuple[dict[str, Any], Report]:
             units=ERROR_UNITS,
             titles=error_titles(summary),
             verdict=verdict_text(summary),
+            gap=held_out_gap(summary),
         )
     return summary, report
 
@@ -261,6 +264,27 @@ def error_titles(summary: dict[str, Any]) -> dict[str, str]:
     """What to call the parts of a summary's errors."""
     held_out = f"Held out: {whole}" if (whole := summary["held_out"]) else "Held out"
     return {"train": "Training set", "test": "Test set" if summary["settings"].get("test") else held_out}
+
+
+def held_out_gap(summary: dict[str, Any]) -> str:
+    """What the held-out errors do not show, in words; empty if there is nothing to say."""
+    if summary["held_out"] == "frames":
+        return (
+            "The data set has no trajectory or composition to spare, so the held-out frames have close "
+            "neighbours in the training set. Their errors are too hopeful."
+        )
+    train, unseen = (
+        {
+            group["name"]
+            for group in summary["groups"]
+            if (group["part"], group["by"]) == (part, "config_type")
+        }
+        for part in ("train", "test")
+    )
+    if not (summary["held_out"] and (missing := sorted(train - unseen))):
+        return ""
+    listed = ", ".join(missing[:_MOST_NAMED]) + ", …" * (len(missing) > _MOST_NAMED)
+    return f"The held-out errors say nothing about the config_type {listed}, of which nothing was held out."
 
 
 def verdict_text(summary: dict[str, Any]) -> str:

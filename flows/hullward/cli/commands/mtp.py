@@ -69,7 +69,7 @@ def _print_groups(title: str, groups: Sequence[Mapping[str, Any]]) -> None:
 
 
 def _export(model: str, out: Path) -> None:
-    from hullward.flows.mtp import error_titles, export_potential, verdict_text
+    from hullward.flows.mtp import error_titles, export_potential, held_out_gap, verdict_text
 
     summary, report = export_potential(model, out)
     _print_errors({error_titles(summary)[part]: errors for part, errors in summary["errors"].items()})
@@ -77,6 +77,8 @@ def _export(model: str, out: Path) -> None:
     for by in ("config_type", "composition"):
         groups = [group for group in summary["groups"] if (group["part"], group["by"]) == (part, by)]
         _print_groups(f"{'Unseen' if part == 'test' else 'Training set'} by {by}", groups)
+    if gap := held_out_gap(summary):
+        click.echo(gap)
     click.echo(f"Level {summary['level']}, cutoff {summary['cutoff']:g} Å. {verdict_text(summary)}")
     click.echo(f"Potential {summary['name'] or summary['id']}: {report.path('potential.mtp')}")
     click.echo(f"Species in order: {' '.join(summary['elements'])}. LAMMPS lines: {report.path('lammps.in')}")

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.data import atomic_numbers, covalent_radii
+from ase.units import Bohr, Hartree
 from numpy.polynomial.chebyshev import chebvander, poly2cheb
 from numpy.polynomial.polynomial import polypow
 
@@ -32,7 +33,7 @@ _STIFFNESS = 0.0008  # Å: the weight of a curvature inside against a wrong slop
 _EXTRA = range(4, 17)  # polynomials that may be spent on straightening
 _NEARLY = 3.0  # as straight, within this factor, as the most polynomials would make them
 _LEFT, _RUNAWAY = 0.2, 10.0  # the least and the most that a pair's force may be of the wall's
-_PENALTY, _STRICTER = 0.005, 10.0  # of a usual loss; its growth with each failed test
+_PENALTY, _STRICTER, _STRICTEST = 0.005, 10.0, 500.0  # of a usual loss; its growth with each failed test
 _LEAST_FORCE, _LEAST_HEIGHT = 3.0, 20.0  # of the wall: eV/Å at its foot, and eV at its innermost point
 _PROBES, _HOSTS, _HOST_WIDTH = 12, 3, 6.0  # distances and crystals per pair; Å
 
@@ -62,6 +63,12 @@ class Probe(NamedTuple):
     axis: np.ndarray
     wall: float
     penalty: float = 0.0
+
+    @property
+    def coulomb(self) -> float:
+        """The force between the bare nuclei in eV/Å, which no true repulsion exceeds."""
+        distance = self.atoms.get_distance(self.first, self.second, mic=True)
+        return float(Hartree * Bohr * self.atoms.numbers[[self.first, self.second]].prod() / distance**2)
 
     def share(self, forces: np.ndarray) -> np.ndarray:
         """The repulsion in `forces` (n_atoms, 3, …), in units of the wall's."""
@@ -141,11 +148,11 @@ class Core:
         return [*(probe._replace(penalty=_PENALTY / len(alone)) for probe in alone), *self.failed]
 
     def safer(self, potential: Potential, hosts: Iterable[Atoms]) -> "Core | None":
-        """A core to fit again with, if some pair repels far less or far more than the wall alone.
+        """A core to fit again with, if some pair repels far less than the wall, or more than its nuclei.
 
         Each pair is pushed together alone, and inside the first few `hosts` in which it is a bond.
         """
-        penalty = _STRICTER * self.failed[-1].penalty if self.failed else _PENALTY
+        penalty = min(_STRICTER * self.failed[-1].penalty, _STRICTEST) if self.failed else _PENALTY
         failed = []
         for bond in self._bonds(hosts):
             probes = self._squeezed(*bond)
@@ -153,8 +160,9 @@ class Core:
             shares = np.array([probe.share(prediction.forces) for probe, prediction in found])
             if shares.min() < _LEFT:
                 failed.append(probes[shares.argmin()]._replace(penalty=penalty))
-            if shares.max() > _RUNAWAY:
-                failed.append(probes[shares.argmax()]._replace(penalty=penalty))
+            excess = shares / [max(_RUNAWAY, probe.coulomb / probe.wall) for probe in probes]
+            if excess.max() > 1:
+                failed.append(probes[excess.argmax()]._replace(penalty=penalty))
         return replace(self, failed=(*self.failed, *failed)) if failed else None
 
     def _squeezed(

@@ -32,7 +32,7 @@ from hullward.threads import thread_count
 MAX_CUTOFF, MAX_RADIAL_SIZE, MAX_COEFFICIENTS = 20.0, 32, 20_000
 _FIRST_SAMPLE, _ATOMS_PER_COEFFICIENT, _GROWTH = 2500, 8, 4
 _PATIENCE = 3
-_MOST_REPAIRS, _REPAIR_STEPS, _MOST_HOSTS = 6, 3, 100
+_MOST_REPAIRS, _REPAIRS_PER_DESCENT, _REPAIR_STEPS, _MOST_HOSTS = 15, 6, 3, 100
 _SURVEYED = 6.0  # Å, while the cutoff is open
 _FOR_UNCERTAINTY = 6000  # atoms
 
@@ -258,12 +258,16 @@ def _stage(problem: Problem, steps: int, state: Progress, tolerance: float) -> I
 
 
 def _made_safe(problem: Problem, state: Progress, steps: int, tolerance: float) -> tuple[Problem, Progress]:
-    """Fits again with a safer core for as long as some pair fails to repel."""
-    for attempt in range(_MOST_REPAIRS + 1 if problem.core.heights.any() else 0):
-        hosts = problem.data.structures(problem.indices[:_MOST_HOSTS])
-        if not (core := problem.core.safer(problem.core.added_to(state.iterate.potential), hosts)):
+    """Fits again with a safer core for as long as some pair fails to repel.
+
+    The linear coefficients can nearly always see to that, which takes one pass over the labels in all.
+    """
+    hosts, labels = list(problem.data.structures(problem.indices[:_MOST_HOSTS])), None
+    for attempt in range(1, _MOST_REPAIRS + 2 if problem.core.heights.any() else 0):
+        bare = state.iterate.potential
+        if not (core := problem.core.safer(problem.core.added_to(bare), hosts)):
             break
-        if attempt == _MOST_REPAIRS:
+        if attempt > _MOST_REPAIRS:
             log.warning(
                 "The repulsion at short range is too weak or too steep for some pair. Add compressed "
                 "structures to the training set, or lower the level."
@@ -271,7 +275,13 @@ def _made_safe(problem: Problem, state: Progress, steps: int, tolerance: float) 
             break
         log.info("Strengthening the repulsion at short range")
         problem = replace(problem, core=core)
-        *_, state = _stage(problem, min(steps, _REPAIR_STEPS), state._replace(losses=()), tolerance)
+        if attempt % _REPAIRS_PER_DESCENT:
+            labels = labels or problem.reweighted(bare).label_equations(bare)
+            gram = labels[0] + labels[1] * problem.penalty_equations(bare)
+            state = state._replace(iterate=problem.solve_linear(bare, gram))
+        else:
+            *_, state = _stage(problem, min(steps, _REPAIR_STEPS), state._replace(losses=()), tolerance)
+            labels = None
     return problem, state
 
 

@@ -212,21 +212,39 @@ class Problem:
 
     def normal_equations(self, potential: Potential, *, radial: bool = False) -> np.ndarray:
         """AᵀWA per structure, with the core's penalties. A is the design matrix, and the labels after it."""
-        model, spaces = potential.model, self._spaces(potential)
-        first = len(potential.elements) + len(potential.linear)
+        gram, usual = self.label_equations(potential, radial=radial)
+        return gram + usual * self.penalty_equations(potential, radial=radial)
 
-        def design(cells: Cells) -> np.ndarray:
-            matrix = design_matrix(model, cells, cells.species(potential.elements), radial=radial, spare=1)
-            if not radial:
-                return matrix
-            size, count = spaces.shape[1:]
-            for k, space in enumerate(spaces):
-                matrix[:, first + k * count :][:, :count] = matrix[:, first + k * size :][:, :size] @ space
-            return matrix[:, : first + len(spaces) * count + 1]
+    def _design(self, potential: Potential, cells: Cells, radial: bool) -> np.ndarray:
+        """The design matrix within the core's space, and a spare column."""
+        matrix = design_matrix(
+            potential.model, cells, cells.species(potential.elements), radial=radial, spare=1
+        )
+        if not radial:
+            return matrix
+        first, spaces = len(potential.elements) + len(potential.linear), self._spaces(potential)
+        size, count = spaces.shape[1:]
+        for k, space in enumerate(spaces):
+            matrix[:, first + k * count :][:, :count] = matrix[:, first + k * size :][:, :size] @ space
+        return matrix[:, : first + len(spaces) * count + 1]
+
+    def penalty_equations(self, potential: Potential, *, radial: bool = False) -> np.ndarray:
+        """The core's share of `normal_equations`, in units of a usual loss."""
+        gram, probes = np.zeros(()), iter(self.core.probes)
+        for cells in Cells.stream((probe.atoms for probe in self.core.probes), BATCH_ATOMS):
+            forces = self._design(potential, cells, radial)[7 * len(cells.sizes) :]
+            parts = np.split(forces.reshape(len(cells.numbers), 3, -1), cells.starts[1:-1])
+            rows = np.array([p.penalty**0.5 * p.share(part) for part, p in zip(parts, probes, strict=False)])
+            rows[:, -1] = 0
+            gram = gram + rows.T @ rows
+        return gram
+
+    def label_equations(self, potential: Potential, *, radial: bool = False) -> tuple[np.ndarray, float]:
+        """The labels' share of `normal_equations`, and the loss that usual errors would give."""
 
         def run(batch: Batch) -> tuple[np.ndarray, float]:
             cells, weights = batch.cells, self.loss.row_weights(batch)
-            matrix, count = design(cells), len(batch.energies)
+            matrix, count = self._design(potential, cells, radial), len(batch.energies)
             matrix[:, -1] = np.nan_to_num(batch.labels - predictions(self.core.wall, cells))
             matrix[:count, -1] -= cells.sum(self.reference[cells.species(potential.elements)])
             usual = (
@@ -240,20 +258,12 @@ class Problem:
         gram, usual = np.zeros(()), 0.0
         for part, share in threaded_map(run, self.data.batches(self.indices, self.trust), self.threads):
             gram, usual = gram + part, usual + share
-        probes = iter(self.core.probes)
-        for cells in Cells.stream((probe.atoms for probe in self.core.probes), BATCH_ATOMS):
-            forces = design(cells)[7 * len(cells.sizes) :].reshape(len(cells.numbers), 3, -1)
-            each = zip(np.split(forces, cells.starts[1:-1]), probes, strict=False)
-            rows = np.array([probe.penalty**0.5 * probe.share(part) for part, probe in each])
-            rows[:, -1] = 0
-            gram += usual * rows.T @ rows
-        gram /= len(self.indices)
         if not np.isfinite(gram).all():
             raise FitError(
                 "The fit turned non-finite, so there is no potential. "
                 "Look for structures with absurd energies or forces, and remove them."
             )
-        return gram
+        return gram / len(self.indices), usual / len(self.indices)
 
     def _eliminate_linear(self, gram: np.ndarray, potential: Potential) -> tuple[np.ndarray, np.ndarray]:
         """The Cholesky factor L of the linear block with its ridge, and L⁻¹ times the other columns."""
