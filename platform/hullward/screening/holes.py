@@ -1,13 +1,17 @@
-"""Simple salts that a reference lacks. Without ErBr3, any crystal of erbium and bromine would look stable."""
+"""Simple salts that a reference lacks or puts far too high.
 
-from collections.abc import Iterator, Mapping
+Without ErBr3, any crystal of erbium and bromine would look stable.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from ase import Atoms
 from ase.data import atomic_numbers, covalent_radii
 
-from hullward.crystals.formulas import electronegativity, reduced_formula
+from hullward.crystals.formulas import electronegativity, parse_formula, reduced_formula
 from hullward.crystals.pairs import near_pairs
-from hullward.crystals.prototypes.prototype import Prototype
+from hullward.crystals.prototypes.prototype import Prototype, get_prototype
 from hullward.crystals.prototypes.spaces import Axes
 from hullward.screening.oxidation import ANIONS, oxidation_states
 from hullward.screening.search.loop import Search
@@ -18,12 +22,13 @@ from hullward.thermo.hull import Hull
 from hullward.thermo.scales import Conversion
 
 _GLANCE, _CLOSER_LOOK = 16, 150  # relaxations
+_FAR = 0.05  # eV/atom
 _BOUND = 1.4  # times the sum of the covalent radii
 _POLAR = 0.3  # on Pauling's scale
 
 
-def missing_salts(prototype: Prototype, axes: Axes, hull: Hull) -> Iterator[str]:
-    """The reduced formulas that the hull lacks of the anions on the largest site with each other element.
+def simple_salts(prototype: Prototype, axes: Axes, hull: Hull) -> Iterator[str]:
+    """The reduced formulas of the anions on the largest site with each other element.
 
     The other element is in one of its common oxidation states. A binary prototype has none: its own
     crystals are such salts.
@@ -34,7 +39,32 @@ def missing_salts(prototype: Prototype, axes: Axes, hull: Hull) -> Iterator[str]
         if anion in ANIONS and any(anion in axis for axis in largest):
             cations = (s for s in elements if electronegativity(s) < electronegativity(anion) - _POLAR)
             salts = ({s: ANIONS[anion], anion: q} for s in cations for q in oxidation_states(s) if q > 0)
-            yield from (reduced_formula(amounts) for amounts in salts if hull.lookup(amounts) is None)
+            yield from map(reduced_formula, salts)
+
+
+def doubtful(
+    formulas: Sequence[str], hull: Hull, relaxer: Relaxer, zeros: Mapping[str, float], to_hull: Conversion
+) -> list[str]:
+    """Those that the hull lacks, and those whose simplest cubic cell already lies far below it."""
+    amounts = {formula: parse_formula(formula) for formula in formulas}
+    found = {formula for formula in formulas if hull.lookup(amounts[formula]) is None}
+    probes = {f: atoms for f in formulas if f not in found and (atoms := _cubic_cell(amounts[f]))}
+    for formula, end in zip(probes, relaxer.relax(list(probes.values()), lambda _: math.inf), strict=True):
+        if end:
+            energy = formation_energy(end.energy / len(end.atoms), amounts[formula], zeros)
+            if energy + to_hull.of_structure(end.atoms) < hull.decompose(amounts[formula]).energy - _FAR:
+                found.add(formula)
+    return sorted(found)
+
+
+def _cubic_cell(amounts: Mapping[str, float]) -> Atoms | None:
+    """Rock salt, fluorite or ReO3, if the formula fits one."""
+    (one, first), (count, second) = sorted((n, symbol) for symbol, n in amounts.items())
+    if one != 1 or count > 3:
+        return None
+    if count < 3:
+        return get_prototype("rocksalt" if count == 1 else "fluorite").build([first, second])
+    return get_prototype("perovskite").build(["H", first, second])[1:]
 
 
 def lowest_if_near(

@@ -63,7 +63,7 @@ class ReferenceTable:
         )
 
     def including(self, entries: Sequence[Entry], credit: str) -> "ReferenceTable":
-        """The table with these crystals of further compositions, and with `credit` added to its own."""
+        """The table with these new or lower crystals, and with `credit` added to its own."""
         return replace(
             self,
             name=f"{self.name} plus {len(entries)} estimates",

@@ -173,7 +173,7 @@ def test_the_hours_of_failed_calculations_count(db, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("hullward.flows.label.compute_missing", time_out)
     monkeypatch.setenv("HULLWARD_CORES", "1")
     (tmp_path / "c.toml").write_text(
-        'name = "slow"\nelements = "Li Na K Al"\n[screen]\nsites.D = "F"\n'
+        'name = "slow"\nelements = "Li Na K Al"\n[screen]\nfunnel = false\nsites.D = "F"\n'
         "[budget]\nlabels = 9\nbatch = 1\ncore_hours = 1.5\n"
     )
     cli("campaign", "init", tmp_path / "c.toml")

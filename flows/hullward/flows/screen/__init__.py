@@ -232,7 +232,9 @@ class ScreenMaker(Maker):
 
     def _sites_of(self, prototype: Prototype) -> dict[str, Sequence[str]]:
         """Those of `sites` that are this prototype's."""
-        own, kinds = {}, {each.name.upper(): each for each in self.prototypes}
+        # A worker has a single prototype only as its job's argument.
+        several = isinstance(self.prototype, list | tuple) and len(self.prototype) > 1
+        own, kinds = {}, [each.name.upper() for each in (self.prototypes if several else [prototype])]
         for key, symbols in sorted(self.sites.items(), key=lambda item: ":" in item[0]):
             name, _, site = (part.strip() for part in key.upper().rpartition(":"))
             if name and name not in kinds:

@@ -46,7 +46,7 @@ from hullward.screening import rounds
 from hullward.screening.candidates import CONFIRMED, DISTORTED, POTENTIAL_ERROR, RELAXED, SEARCHED
 from hullward.screening.distortions import LOWER, lowest_forms, reach
 from hullward.screening.funnel import Filters
-from hullward.screening.holes import lowest_if_near, missing_salts
+from hullward.screening.holes import doubtful, lowest_if_near, simple_salts
 from hullward.screening.search.relaxers import End, KernelRelaxer
 from hullward.screening.search.target import MAX_ATOMS, Target
 from hullward.thermo.entries import Entry
@@ -177,7 +177,9 @@ class Stages:
         scale = str(self.engine.scale)
         about = self.hull, self.rough, fixed_zeros(scale) or {}, conversion(scale, self.hull.scale)
         inputs, near = validate_plan.Inputs(None), []
-        for formula in progress(formulas, "Salts that the reference lacks", unit="formula"):
+        for formula in progress(
+            doubtful(formulas, *about), "Salts that the reference may lack", unit="formula"
+        ):
             if atoms := lowest_if_near(formula, *about):
                 inputs.add_frame(atoms)
                 near.append(formula)
@@ -216,24 +218,24 @@ def complete_reference(
     searched: Sequence[spaces.Axes],
     excluded: Sequence[str] = (),
 ) -> str:
-    """The id of the reference with the simple salts of these prototypes' spaces that it clearly lacks."""
+    """The id of the reference with the simple salts of these prototypes' spaces that it clearly needs."""
     table, prototypes = load_reference(reference), list(map(Prototype.from_dict, kinds))
     stages, covered = Stages(prototypes[0], reference), covered_elements(table)
-    lacking = {
+    simple = {
         f
         for each, axes in zip(prototypes, searched, strict=True)
-        for f in missing_salts(each, axes, table.hull)
+        for f in simple_salts(each, axes, table.hull)
     }
-    salts = sorted(f for f in lacking.difference(excluded) if covered.issuperset(parse_formula(f)))
+    salts = sorted(f for f in simple.difference(excluded) if covered.issuperset(parse_formula(f)))
 
     def compute(study: Completion) -> None:
         added = stages.stable_salts(salts)
         study.added, study["completed"] = [each["label"] for each in added.values()], reference
         if added:
             listed = ", ".join(map(conventional_formula, added))
-            log.info("The reference lacks %s. The potential's estimates take their place", listed)
+            log.info("The reference lacks %s, or puts them too high. The potential estimates them", listed)
             entries = [Entry(f, each["e_form"], structure=each["structure"]) for f, each in added.items()]
-            credit = f" It lacks {listed}, for which estimates of {stages.engine.title} stand in, not DFT."
+            credit = f" The energies of {listed} are estimates of {stages.engine.title}, not DFT."
             study["completed"] = save_reference(table.including(entries, credit))
 
     asked = Completion(reference=reference, method=save_engine(stages.engine), salts=salts)

@@ -73,7 +73,7 @@ class Trends(Study):
 
 
 class Completion(Study):
-    """A reference with those of its missing `salts` that a potential puts clearly below its hull."""
+    """A reference with those of the `salts` that a potential puts clearly below its hull."""
 
     reference = Link("Reference", required=True)
     method = Link("Method", required=True)
