@@ -103,7 +103,7 @@ def _cached(request: S, outcomes: Callable[[], dict[str, Any]], watch: GradeWatc
             document[name] = value
         if watch:
             document.grade = watch.highest
-            document.outlier = save_structures([watch.outlier], "snapshot")[0] if watch.outlier else None
+            document["outlier"] = save_structures([watch.outlier], "snapshot")[0] if watch.outlier else None
 
     return cache.cached(request, fill)
 
@@ -111,8 +111,8 @@ def _cached(request: S, outcomes: Callable[[], dict[str, Any]], watch: GradeWatc
 def stored_energy(found: PhaseFreeEnergy) -> FreeEnergy:
     """Of a phase that was not rejected."""
     curve = np.array(found.temperatures), np.array(found.gibbs), np.array(found.covariance)
-    run = found.cell_atoms, found.dissipation, [*found.notes], found.grade
-    return FreeEnergy(dict(found.cell_fractions), not found.structure, *curve, *run)
+    run = {"dissipation": found.dissipation, "notes": [*found.notes], "grade": found.grade}
+    return FreeEnergy(dict(found.cell_fractions), not found.structure, *curve, found.cell_atoms, **run)
 
 
 def stored_defects(found: Antisites) -> Defects:

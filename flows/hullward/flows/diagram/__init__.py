@@ -312,11 +312,8 @@ def report_diagram(
     for one in (one for group in results for one in group):
         known = phases.get(one["name"], {})
         phases[one["name"]] = known | one | {"alloys": known.get("alloys", []) + one.get("alloys", [])}
-    modelling, protocol, teacher = (
-        maker.modelling,
-        maker.energies.protocol,
-        maker.trainer and maker.trainer.engine,
-    )
+    modelling, protocol = maker.modelling, maker.energies.protocol
+    teacher = maker.trainer.engine if maker.trainer else None
     studied = [StudiedPhase(**one) for one in phases.values()]
     drawing = Drawing(maker.energies, modelling, plan, engine, teacher, studied)
     if engine is None or (model := drawing.model) is None:

@@ -93,11 +93,10 @@ class Drawing:
             samples=modelling.samples,
         )
         if schooling and self.teacher:
-            study.teacher, study.lessons = (
-                save_engine(self.teacher),
-                [Lesson(**one) for one in schooling.lessons],
-            )
-            study.training, study.search, study.model = schooling.training, schooling.search, schooling.model
+            study["teacher"] = save_engine(self.teacher)
+            study.lessons = [Lesson(**one) for one in schooling.lessons]
+            for step in ("training", "search", "model"):
+                study[step] = getattr(schooling, step)
         shifts = [{"phase": n, **one._asdict()} for n, found in self.outcomes.shifts.items() for one in found]
         digests = [file.digest for file in files.values()]
         study = cache.cached(study, self._fill, asdict(modelling), self.energies.seed, digests, shifts)
@@ -171,7 +170,11 @@ class Drawing:
                 add_potential(report, self.plan.schooling.model)
             rejected = {title: file.rejected for title, file in self.plan.assessments().items()}
             is_dft = (engine := self.teacher or self.engine) is not None and engine.is_dft
-            shown = {"diagram": diagram, "pointing": pointing(diagram, figure), "rejected": rejected}
+            shown: dict[str, Any] = {
+                "diagram": diagram,
+                "pointing": pointing(diagram, figure),
+                "rejected": rejected,
+            }
             report.page("diagram.html", summary, is_dft=is_dft, **shown)
         return report.path()
 

@@ -39,7 +39,7 @@ def lesson_frames(plan: Plan, engine: Engine, low: float, high: float, seed: int
     assert plan.schooling
     rising = np.linspace(low, high, _LESSON_TEMPERATURES + 1).round().tolist()
     melts = [StoredPhase.of(one) for one in melts_of(plan.elements, FIRST_MIXTURES)] * plan.has_melt
-    runs = [(one, rising[:0:-1], []) for one in melts]
+    runs = [(one, rising[:0:-1], list[str]()) for one in melts]
     runs += [
         (one, rising[:-1], swap) for one in (*plan.crystals, *plan.lattices) for swap in ([], plan.elements)
     ]

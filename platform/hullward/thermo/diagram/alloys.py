@@ -115,7 +115,7 @@ def fitted_solution(
     ends, interactions = np.zeros((2, 4)), np.zeros((4, 4))
     for shape, coefficients in zip(shapes, found, strict=True):
         excess = (shape - shape(0) * (1 - x) - shape(1) * x) // (x * (1 - x))
-        terms = excess(Polynomial([0.5, -0.5])).coef
+        terms = np.asarray(excess(Polynomial([0.5, -0.5])).coef, float)
         ends += np.outer([shape(0), shape(1)], coefficients)
         interactions[: len(terms)] += np.outer(terms, coefficients)
     return ends, interactions

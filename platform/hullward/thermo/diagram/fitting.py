@@ -127,7 +127,8 @@ class Measurements:
                 x, gibbs = self.x(solid) + (1 - 2 * host) * run.antisites, solid(run.kelvin) + run.values
                 error = np.interp(run.kelvin, solid.temperatures, solid.errors)
                 errors = np.sqrt(error**2 + run.covariance.diagonal())
-                yield from ((name, run.kelvin, *row) for row in np.transpose([x, gibbs, errors]).tolist())
+                for at, value, spread in np.transpose([x, gibbs, errors]).tolist():
+                    yield name, run.kelvin, at, value, spread
 
     def x(self, energy: FreeEnergy) -> float:
         return energy.fractions.get(self.elements[1], 0.0)
@@ -310,7 +311,7 @@ class Measurements:
         found = {}
         for name, defects in self.defects.items() if self.alloys is not None else ():
             solid, runs = self.solids[name], (self.alloys or {}).get(name, ())
-            kelvin = np.linspace(*solid.temperatures[[0, -1]], _SEARCH)
+            kelvin = np.linspace(solid.temperatures[0], solid.temperatures[-1], _SEARCH)
             if self.melts:
                 molten = solid(kelvin) > self._melt_gibbs(self.melt(), self.x(solid), kelvin)
                 kelvin = kelvin[: molten.argmax() + 1] if molten.any() else kelvin
