@@ -66,3 +66,12 @@ def test_the_prior_removes_most_of_the_false_hope_among_the_best_of_many():
         return chances[best].mean() - np.mean(true[near][best] < 0)
 
     assert abs(excess(estimate_prior(predicted))) < excess(None) / 2
+
+
+def test_once_the_list_is_full_only_lower_crystals_are_sought(made_up):
+    search = started(made_up, max_hull=0.1)
+    search.top = 10
+    for batch in search.batches(450):
+        search.record(batch, made_up.flat[batch], made_up.flat[batch])
+    assert len(search.finds) > 10
+    assert search.lowest[search.finds[:10]] == pytest.approx(np.sort(made_up[search.wanted])[:10], abs=0.01)

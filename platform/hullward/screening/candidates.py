@@ -14,7 +14,7 @@ from hullward.crystals.prototypes.prototype import Prototype
 from hullward.screening.chances import stable_probability
 from hullward.screening.funnel import LABEL_ERROR, Funnel, rank_by_probability, total_uncertainty
 from hullward.screening.known import known_energy, undercuts
-from hullward.screening.oxidation import excess_anions, lptos
+from hullward.screening.oxidation import excess_anions, lptos, mixed_u
 from hullward.screening.training import TrainingSet
 from hullward.thermo.distances import NO_REFERENCE, as_mixture, within
 from hullward.thermo.entries import LABEL, POTENTIAL, PREDICTION, REFERENCE, Entry
@@ -34,7 +34,7 @@ COLUMNS = (
     *("formula", "e_form", "e_form_labels", "e_above_hull", "uncertainty", "p_stable"),
     *("status", "labelled", "known", "lptos", "decomposition"),
     *("source", "e_decomposition", "e_form_reference_scale", "e_above_reference_hull", "e_form_known"),
-    *("stage", "find", "excess_anions"),
+    *("stage", "find", "excess_anions", "mixed_u"),
 )
 FORM_COLUMNS = (
     *("space_group", "space_group_number", *LATTICE),
@@ -180,6 +180,7 @@ class Judge:
             "known": known is not None,
             "lptos": lptos(prototype, alone).item(),
             "excess_anions": excess_anions(prototype, alone).item(),
+            "mixed_u": mixed_u(prototype, alone).item(),
         }
         if known is not None and placed.status != NO_REFERENCE and not self._stands(entry):
             placed, fields["source"] = self._competing.place(Entry(entry.formula, known)), REFERENCE
@@ -207,11 +208,12 @@ class Judge:
 def precedence(row: Fields) -> tuple[Any, ...]:
     """The order of a screen that has later stages, as a key to sort by.
 
-    The finds come first: those that DFT has confirmed, then those of the potential, and last those whose
-    excess anions flatter them. The rest go by their chance.
+    The finds come first: those that DFT has confirmed, then those of the potential, and last those that
+    the reference's corrections flatter. The rest go by their chance.
     """
     if row["find"]:
-        return 0, row["excess_anions"], row["stage"] != CONFIRMED, row["e_above_hull"], row["sites"]
+        flattered = row["excess_anions"] or row["mixed_u"]
+        return 0, flattered, row["stage"] != CONFIRMED, row["e_above_hull"], row["sites"]
     chance, distance = row.get("p_stable") or 0.0, row.get("e_above_hull") or 0.0
     return 1, row["status"] == NO_REFERENCE, -chance, distance, row["e_form_labels"]
 

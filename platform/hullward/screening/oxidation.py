@@ -6,7 +6,8 @@ import numpy as np
 
 from hullward.crystals.formulas import electronegativity
 from hullward.crystals.prototypes.prototype import Prototype
-from hullward.crystals.prototypes.spaces import Axes, along
+from hullward.crystals.prototypes.spaces import Axes, along, contains
+from hullward.thermo.scales import HUBBARD_ANIONS, HUBBARD_METALS
 
 # The electrons that fill an anion's shell.
 ANIONS = {"H": 1, "N": 3, "O": 2, "F": 1, "S": 2, "Se": 2, "Te": 2, "Cl": 1, "Br": 1, "I": 1}
@@ -45,6 +46,16 @@ def excess_anions(prototype: Prototype, axes: Axes) -> np.ndarray:
         is_anion = (needs > 0) & ((pulls[site] >= least) | along(axes, site, _CORRECTED.__contains__))
         spare = spare + count * np.where(is_anion, -needs, gives)
     return spare < 0
+
+
+def mixed_u(prototype: Prototype, axes: Axes) -> np.ndarray:
+    """True where a little O or F gets a crystal the +U treatment that its rivals, such as chlorides, lack.
+
+    The reference's corrections for +U were fitted to pure oxides and fluorides, and put these too low.
+    """
+    main = int(np.argmax(prototype.counts))
+    stray = contains(axes, HUBBARD_ANIONS) & ~along(axes, main, HUBBARD_ANIONS.__contains__)
+    return stray & contains(axes, HUBBARD_METALS) & (2 * max(prototype.counts) > sum(prototype.counts))
 
 
 def lptos(prototype: Prototype, axes: Axes) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from hullward.crystals.prototypes import spaces
 from hullward.crystals.prototypes.prototype import Prototype
 from hullward.screening.distortions import reach
-from hullward.screening.oxidation import excess_anions
+from hullward.screening.oxidation import excess_anions, mixed_u
 from hullward.thermo.distances import within
 
 IN_FULL = 3000
@@ -123,7 +123,7 @@ class Rounds:
 
     @cached_property
     def _flattered(self) -> np.ndarray:
-        return excess_anions(self.prototype, self.axes)
+        return excess_anions(self.prototype, self.axes) | mixed_u(self.prototype, self.axes)
 
     @property
     def settled(self) -> bool:
@@ -156,7 +156,7 @@ class Rounds:
         distances = after_distortions(self.prototype, self.ideal[done], self.lowest[done])
         limit = self.max_hull
         if len(finds) >= self.top and not self._flattered.flat[self.tried[last := finds[self.top - 1]]]:
-            # The list is full, so a crystal must beat its last, and one with excess anions cannot.
+            # The list is full, so a crystal must beat its last, and a flattered one cannot.
             limit, sound = self.lowest[last], among & ~self._flattered
             among = sound if sound.any() else among
         # One model learns the formation energy, and one the distance to the hull. They err on different

@@ -224,6 +224,7 @@ class Candidate(Chemistry):
     known = BooleanField(required=True)
     lptos = IntField()
     excess_anions = BooleanField()
+    mixed_u = BooleanField()
     # By the name of each further column, its value and that value's standard deviation.
     properties = ListField(DictField(), default=None)
 
