@@ -15,7 +15,7 @@ import phase_lammps as peer
 from ase.build import bulk
 from ase.data import atomic_masses
 from public_data import POTENTIALS
-from scipy.integrate import quad
+from scipy.interpolate import PchipInterpolator
 from scipy.optimize import brentq
 
 from hullward.crystals.cells import block
@@ -91,28 +91,28 @@ def composition(potential, steps, kelvin, start):
 def theirs(crystals, steps, kelvin):
     """The limit and its error: where the solution's tangent meets magnesium."""
     thermal, rng = peer.KB * kelvin, np.random.default_rng(0)
-    cells = [block(crystals[name], ATOMS) for name in ("fcc", "hcp")]
+    # The peer takes right-angled boxes only.
+    cells = [block(crystals["fcc"], ATOMS), bulk("Mg", orthorhombic=True) * (4, 3, 2)]
     gibbs = np.array(
         [peer.solid(c, kelvin, steps, 3, pair(sorted(c.symbols.species())), [FILE]) for c in cells]
     )
-    first, found = gibbs[1, 0] - gibbs[0, 0], [(0.03, 0.0)]
-    potentials = first + thermal * np.array([-1.8, -0.6, 0.1, 0.4])
-    for potential, length in zip(potentials, (1, 2, 3, 2), strict=True):
-        found.append(composition(potential, length * steps, kelvin, 1.4 * found[-1][0]))
+    potentials, found = gibbs[1, 0] - gibbs[0, 0] + thermal * np.linspace(-2.5, 3.5, 9), [(0.02, 0.0)]
+    for potential in potentials:
+        found.append(composition(potential, steps, kelvin, min(found[-1][0] + 0.02, 0.95)))
     x, errors = np.transpose(found[1:])
     print("LAMMPS's compositions:", *(f"{a:.4f} ± {b:.4f}" for a, b in found[1:]), sep="  ")
 
     def limit(x, gibbs):
-        line = np.polynomial.Polynomial.fit(potentials, np.log(x), 2, w=x / errors)
+        curve = PchipInterpolator(potentials, x)
 
         def above(potential):
             # Gibbs–Duhem. Below the first run, the solution is ideal.
-            inside = quad(lambda mu: np.exp(line(mu)), potentials[0], potential)[0]
-            return gibbs[0] - thermal * np.exp(line(potentials[0])) - inside + potential - gibbs[1]
+            aluminium = gibbs[0] + thermal * np.log1p(-x[0]) - curve.integrate(potentials[0], potential)
+            return aluminium + potential - gibbs[1]
 
-        return np.exp(line(brentq(above, first - thermal, first + 1.5 * thermal)))
+        return float(curve(brentq(above, *potentials[[0, -1]]))) if above(potentials[-1]) > 0 else np.nan
 
-    return limit(x, gibbs[:, 0]), np.std(
+    return limit(x, gibbs[:, 0]), np.nanstd(
         [limit(rng.normal(x, errors), rng.normal(*gibbs.T)) for _ in range(200)]
     )
 

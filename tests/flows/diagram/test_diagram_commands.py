@@ -362,7 +362,8 @@ def test_assyst_chains_into_a_diagram(db, tmp_path):
 
     engine, settings = (
         make_engine("ase", ["Au", "Cu"], calculator="emt"),
-        {"max_atoms": 3, "level": 6, "cutoff": 4.5},
+        # So few cells cannot fix more radial polynomials, and the phonons would be a matter of luck.
+        {"max_atoms": 3, "level": 6, "cutoff": 4.5, "radial_size": 4},
     )
     potential = AssystMaker(engine=engine, settings=settings, budget={"labels": 70}).make("Cu Au")
     energies = FreeEnergyMaker(protocol=Protocol(100, 300, 100), quasi_harmonic=True)
