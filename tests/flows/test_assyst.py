@@ -206,7 +206,9 @@ def test_what_the_first_release_stored_opens_whole_and_goes_on_with_no_label_rep
     tests = ("--parts", "bulk", "defects", "repulsion", "--cell-cap", 8)
     cli("assyst", "Cu", *SMALL, "--budget", 45, *tests, "--out", tmp_path)
     assert summary_of(tmp_path)["dataset"] == copper.dataset
-    for name, error in summary_of(tmp_path)["verification"]["errors"].items():
+    # The labels are fitted anew, with a repulsive core. The stored potential is as it was.
+    cli("verify", copper.model, "--calculator", "emt", *tests, "--out", tmp_path / "again")
+    for name, error in summary_of(tmp_path / "again")["errors"].items():
         assert error["mae"] == pytest.approx(old.errors[name].mae, rel=0.02, abs=0.01)
     cli(
         "assyst",
