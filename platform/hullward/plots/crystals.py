@@ -17,9 +17,9 @@ def ball_and_stick(atoms: Atoms) -> dict[str, Any]:
     repeats = np.ceil(_WIDTH / atoms.cell.lengths()).astype(int)
     while len(atoms) * repeats.prod() > _MOST_ATOMS and repeats.max() > 1:
         repeats[repeats.argmax()] -= 1
-    block = Atoms(atoms.numbers, scaled_positions=atoms.get_scaled_positions(), cell=atoms.cell).repeat(
-        repeats
-    )
+    block = Atoms(
+        atoms.numbers, scaled_positions=(atoms.get_scaled_positions() + 1e-4) % 1, cell=atoms.cell
+    ).repeat(repeats)
     middle = block.cell.array.sum(axis=0) / 2
     positions = block.positions - middle
     distances = np.linalg.norm(positions[:, None] - positions, axis=2) + 99 * np.eye(len(block))

@@ -1,11 +1,14 @@
-"""The ladder of a formula's forms."""
+"""The ladder of a formula's forms, and the new phases on a system's hull."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from hullward.crystals.formulas import pretty_formula
+from hullward.plots.hull import OVERLAY, flat_coordinates
 from hullward.plots.style import COLOURS, literal, new_figure
+from hullward.thermo.sections import Section
 
 
 def ladder_figure(rows: Sequence[Mapping[str, Any]]) -> Figure:
@@ -22,3 +25,13 @@ def ladder_figure(rows: Sequence[Mapping[str, Any]]) -> Figure:
     axes.set_xlabel("Space group, and how often the form was found")
     axes.legend(frameon=False, fontsize=8, loc="upper left")
     return figure
+
+
+def mark_new(figure: Figure, own: Section, formulas: Collection[str]) -> None:
+    """Stars and names for those stable phases of a hull figure's overlay that have these formulas."""
+    axes, points = figure.axes[0], flat_coordinates(own)
+    for index in own.stable:
+        if (formula := own.entries[index].formula) in formulas:
+            axes.scatter(*points[index], s=130, marker="*", color=OVERLAY, edgecolors="black", zorder=7)
+            style: dict[str, Any] = {"textcoords": "offset points", "color": OVERLAY, "fontsize": 8}
+            axes.annotate(f"{pretty_formula(formula)}, new", points[index], (7, -10), zorder=7, **style)

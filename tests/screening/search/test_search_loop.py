@@ -13,6 +13,7 @@ from hullward.screening.search import distortions
 from hullward.screening.search.forms import Forms
 from hullward.screening.search.library import fillings, library, prototype_names
 from hullward.screening.search.loop import Search
+from hullward.screening.search.ranking import rank_forms
 from hullward.screening.search.relaxers import KernelRelaxer
 from hullward.screening.search.starts import random_start
 from hullward.screening.search.target import Target
@@ -135,3 +136,29 @@ def test_a_pupil_spares_the_engine_and_decides_no_energy(foundation):
 def test_radioactive_elements_have_phonons(foundation):
     salt = foundation.run(bulk("PuN", "rocksalt", 4.95), "full").atoms
     assert distortions.soft_modes(salt, KernelRelaxer(foundation).forces, 2).lowest > 1
+
+
+def test_dft_decides_the_order_and_a_form_that_its_own_rivals_undercut_is_not_new():
+    def form(name, formula, height):
+        return {
+            "structure": name,
+            "formula": formula,
+            "e_above_own_hull": height,
+            "times_found": 1,
+            "found_by": [],
+        }
+
+    def verdicts(**energies):
+        return {name: {"name": name, "e_form": e, "status": "below hull"} for name, e in energies.items()}
+
+    forms = [
+        form("a", "AlCa", 0.0),
+        form("b", "AlCa", 0.01),
+        form("c", "AlCa", 0.02),
+        form("d", "Al3Ca2", 0.004),
+    ]
+    rows = rank_forms(forms, verdicts(a=-0.3, b=-0.29, c=-0.28, d=-0.3), verdicts(a=-0.25, b=-0.26))
+    assert [(row["name"], row["rank"], row["new"]) for row in rows] == [
+        ("b", 1, True), ("a", 2, False), ("c", 3, False), ("d", 1, False)
+    ]  # fmt: skip
+    assert [row["e_above_lowest"] for row in rows] == pytest.approx([0, 0.01, 0.02, 0])

@@ -75,7 +75,7 @@ def _part(
 ) -> dict[str, Any]:
     """One target's share of the page. Its figure is written here."""
     from hullward.plots.hull import hull_figure
-    from hullward.plots.search import ladder_figure
+    from hullward.plots.search import ladder_figure, mark_new
 
     exploration = store.load(Exploration, identity)
     plan, last = store.load(SearchPlan, exploration.plan), store.load(SearchRound, exploration.last)
@@ -94,6 +94,7 @@ def _part(
         own = Section(Hull([], scale).including(ours), elements)
         if set(elements) <= reference.hull.elements:
             figure = hull_figure(Section(reference.hull, elements), own, title, _CEILING)
+            mark_new(figure, own, {row["formula"] for row in rows if row["new"]})
         else:
             figure = hull_figure(own, ceiling=_CEILING)
         report.figure(f"hull-{name}", figure, f"The hull of {name}", pdf=True)

@@ -225,11 +225,8 @@ class Search:
             c: [f for f in forms[:most] if f.energy <= self.floor(c) + window]
             for c, forms in self.forms.items()
         }
-        return {
-            c: kept[c]
-            for c in sorted(self.forms, key=lambda c: round(self.forms[c][0].energy - self.floor(c), 7))
-            if kept[c]
-        }
+        heights = {c: round(forms[0].energy - self.floor(c), 7) for c, forms in self.forms.items()}
+        return {c: kept[c] for c in sorted(kept, key=lambda c: (heights[c], sum(c) == 1)) if kept[c]}
 
     def _start(self, composition: Counts, rng: np.random.Generator) -> Start | None:
         tried, forms = self._tried[self._places[composition]], self.forms.get(composition, [])

@@ -52,7 +52,9 @@ def rank_forms(
                 "e_above_lowest": row["e_form"]
                 - (rows[0]["e_form"] if row["confirmed"] else lowest[formula]),
             }
-            row["new"] = rank == 1 and row["status"] == BELOW_HULL and not row.get("known")
+            # What the engine's own rivals undercut is below the reference only by the engine's error.
+            unbeaten = rank == 1 and (row["confirmed"] or not row["e_above_own_hull"])
+            row["new"] = unbeaten and row["status"] == BELOW_HULL and not row.get("known")
             if (frequency := row.get("lowest_frequency")) is not None:
                 row["phonons"] = "real" if frequency >= -NOISE else "imaginary"
         ranked += rows
