@@ -30,6 +30,8 @@ from hullward.thermo.free_energy.watches import CrystalWatch, highest_peak
 RUNGS = 4
 # Random antisites have peaks of 5 to 10, and ordered ones of a third of the atoms or more.
 _ORDER_SHARE, _ORDER_FLOOR = 0.15, 25.0
+# Of the atoms. A switch that turns more is made longer, as the cell would lag behind it.
+_AT_ONCE = 1 / 16
 _TRIALS_PER_ANTISITE, _TRIALS_PER_STEP = 10, 4
 
 
@@ -82,7 +84,7 @@ def alloying(
         elements: The host, and what takes its place.
         kelvin: The temperature.
         reach: Between 0 and 1.
-        protocol: Gives the size of the cell and the round trips. A switch takes a thirtieth of its `steps`.
+        protocol: Gives the size of the cell and the round trips. A switch takes `steps` / 30 or more.
         seed: Of the dynamics and the swaps.
         observe: Is shown the state now and then.
     """
@@ -180,7 +182,8 @@ class _Ladder:
         state, self.count = self._state, max(count, self.count)
         numbers, work = self._chosen(count)
         target, gaps = self._occupied(numbers), []
-        schedule = np.linspace(0, 1, self._steps + 1)
+        turned = float(np.mean(numbers != state.numbers))
+        schedule = np.linspace(0, 1, round(self._steps * max(1.0, turned / _AT_ONCE)) + 1)
         mixture = Mixture(target, state.forces, 0.0)
         state.use(mixture)
         gaps.append(mixture.gap)
