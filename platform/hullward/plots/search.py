@@ -32,6 +32,14 @@ def mark_new(figure: Figure, own: Section, formulas: Collection[str]) -> None:
     axes, points = figure.axes[0], flat_coordinates(own)
     for index in own.stable:
         if (formula := own.entries[index].formula) in formulas:
-            axes.scatter(*points[index], s=130, marker="*", color=OVERLAY, edgecolors="black", zorder=7)
+            axes.scatter(
+                points[index, 0],
+                points[index, 1],
+                s=130,
+                marker="*",
+                color=OVERLAY,
+                edgecolors="black",
+                zorder=7,
+            )
             style: dict[str, Any] = {"textcoords": "offset points", "color": OVERLAY, "fontsize": 8}
             axes.annotate(f"{pretty_formula(formula)}, new", points[index], (7, -10), zorder=7, **style)
