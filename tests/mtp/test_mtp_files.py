@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import ase.io
 import numpy as np
 import pytest
@@ -18,7 +20,8 @@ def same(a, b):
 def test_a_potential_reads_back_bit_for_bit(fitted, random_potential, tmp_path):
     for potential, name in ((fitted, "a.almtp"), (random_potential(2), "b.mtp")):
         potential.write(tmp_path / name)
-        assert same(read_mtp(tmp_path / name), potential)
+        # MLIP's format has no place for the uncertainties, which only the arrays keep.
+        assert same(read_mtp(tmp_path / name), replace(potential, error_factor=None))
         assert same(Potential.from_arrays(potential.to_arrays()), potential)
 
 

@@ -11,9 +11,12 @@ from ase.spacegroup import crystal
 from jobflow import Flow
 from pymatgen.io.ase import AseAtomsAdaptor
 
+from hullward.crystals import get_prototype
+from hullward.crystals.prototypes.first_geometry import first_geometry
 from hullward.db import connect
 from hullward.db.calculations import Calculation, load_calculations, method_id
 from hullward.db.references import add_reference
+from hullward.db.structures import structure_id
 from hullward.engines import make_engine
 from hullward.errors import InputError
 from hullward.flows.engines import choose_engine
@@ -112,9 +115,10 @@ def test_dft_starts_a_filling_from_a_stored_geometry_but_repeats_nothing(db, fou
         return next(c.structure for c in load_calculations(plan))
 
     dft = make_engine("qe", ["Na", "Cl"], "screening")
-    guess = start("NaCl", dft)
+    rocksalt, improved = get_prototype("rocksalt"), start("NaCl", dft)
+    guess = structure_id(first_geometry(rocksalt, rocksalt.canonical(("Na", "Cl"))))
     [row] = run_flow(ValidateMaker(engine=foundation, prototype="rocksalt").make("NaCl")).rows()
-    assert start("NaCl", dft) == row["structure"] != guess
+    assert start("NaCl", dft) == row["structure"] == improved != guess
     begun = Calculation(guess, method_id(dft), "full")
     db.labels.insert_one({"_id": begun.label, **begun._asdict(), "status": "done"})
     assert start("NaCl", dft) == guess

@@ -47,8 +47,19 @@ class Pupil:
         elements = sorted({symbol for atoms in starts for symbol in atoms.symbols.species()})
         if len(elements) > len({symbol for atoms in training for symbol in atoms.symbols.species()}):
             return None
+        # It needs no repulsive core, as the engine takes over wherever atoms come too close.
         # On one thread, so that the rounding is the same on any machine of a kind.
-        potential = mtp.fit_mtp(training, _LEVEL, _CUTOFF, holdout=0, steps=_STEPS, grades=None, threads=1)
+        potential = mtp.fit_mtp(
+            training,
+            _LEVEL,
+            _CUTOFF,
+            loss=mtp.Loss(),
+            wall=False,
+            holdout=0,
+            steps=_STEPS,
+            grades=None,
+            threads=1,
+        )
         minima = [pairs[place][1] for place in tests]
         guesses = potential.predict([end.atoms for end in minima], threads=1)
         misses = [
