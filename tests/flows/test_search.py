@@ -93,3 +93,10 @@ def test_a_campaign_searches_further_in_each_round_and_confirms_the_best(cli, db
     assert max(found["relaxed"] for found in db.search_rounds.find()) >= 80
     cli("campaign", "status", "--out", tmp_path)
     assert "by structure search of CuAu" in (tmp_path / "campaign.html").read_text()
+
+
+def test_a_worker_runs_a_submitted_search(cli, db, weights, tmp_path):
+    cli("search", "KCl", "--max-atoms", 2, "--budget", 12, "--out", tmp_path, "--submit")
+    assert db.search_rounds.count_documents({}) == 0
+    cli("worker")
+    assert table(tmp_path)[0]["space_group"] == "Fm-3m"

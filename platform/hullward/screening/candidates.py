@@ -116,7 +116,8 @@ class Judge:
         return labels.get(self.training.prototype.canonical(sites), math.nan)
 
     def _uncertainties(self, sites: np.ndarray, labelled: np.ndarray) -> list[float | None]:
-        if not is_uncertain(self.model):
+        # A space of one composition leaves nothing to hold out, and so no measure of the model's error.
+        if not is_uncertain(self.model) or np.isnan(getattr(self.model, "model", self.model).calibration_):
             return [None] * len(sites)
         return list(total_uncertainty(self.std(sites), labelled, self.training.scale_error).tolist())
 

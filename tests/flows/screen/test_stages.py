@@ -177,3 +177,8 @@ def test_what_cannot_be_done_is_refused_before_any_work(db, cli, tmp_path):
     ]:
         assert cause in cli("screen", *arguments, "--out", tmp_path / "out", fails=True).output
     assert not db.labels.find_one() and not (tmp_path / "out").exists()
+
+
+def test_a_notebook_can_ask_a_screen_of_one_crystal(tmp_path):
+    run_flow(ScreenMaker(prototype="rocksalt", sites={"A": ["Na"], "B": ["Cl"]}).make(out=tmp_path))
+    assert list(connect().predict("NaCl").formula) == list(connect().candidates().formula) == ["NaCl"]
