@@ -1,18 +1,7 @@
-import os
 import shutil
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
-
-
-@pytest.fixture
-def page():
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if browser is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium or Chrome on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
 
 
 def test_the_default_report_in_a_browser(db, cli, made_up, tmp_path, page):
